@@ -1,0 +1,1 @@
+"""Turn AMD's ROCm rpms into Arch and RPM packages."""
