@@ -1,0 +1,1 @@
+"""Reading host binaries without running them, and cutting GPU code out of them."""

@@ -1,0 +1,143 @@
+"""One host binary: what it needs, what it offers, and the names in its strings."""
+
+import re
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import IO, Any, NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from rocmpack.codec import CHUNK
+from rocmpack.elf.bundles import gpu_code_of
+from rocmpack.elf.pruner import PAGE
+from rocmpack.model import Elf, printable
+from rocmpack.release import version_order
+
+# What a damaged file makes pyelftools raise.
+DAMAGE = (ELFError, ValueError, OverflowError, OSError, struct.error, AssertionError, KeyError, IndexError, TypeError)
+_OPENED = re.compile(rb"(lib[\w+-]{1,60}\.so(?:\.\d{1,6}){0,4})\0")
+_GPU_IDS = b"/opt/amdgpu/share/libdrm/amdgpu.ids"
+_TOOLCHAIN_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
+_LONGEST_STRING = 256
+_PF_X, _STB_GLOBAL = 1, 1
+
+
+class Symbols(NamedTuple):
+    defined: frozenset[str]
+    undefined: frozenset[str]  # weak ones are left out
+    versions_defined: frozenset[str]
+    versions_needed: tuple[tuple[str, str], ...]  # soname and version
+
+
+class Binary:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._size = file, file.seek(0, 2)
+        file.seek(0)
+        self._elf = ELFFile(file)
+        self._segments = list(self._elf.iter_segments())
+
+    @cached_property
+    def _sections(self) -> dict[str, Any]:
+        return {section.name: section for section in self._elf.iter_sections()}
+
+    @cached_property
+    def interpreter(self) -> str:
+        asked: list[Any] = [segment for segment in self._segments if segment["p_type"] == "PT_INTERP"]
+        return str(asked[0].get_interp_name()) if asked else ""
+
+    def facts(self) -> Elf:
+        dynamic: dict[str, list[str]] = {"needed": [], "soname": [], "runpath": [], "rpath": []}
+        segments: list[Any] = [segment for segment in self._segments if segment["p_type"] == "PT_DYNAMIC"]
+        for tag in (tag for segment in segments for tag in segment.iter_tags()):
+            if (key := str(tag["d_tag"]).removeprefix("DT_").lower()) in dynamic:
+                dynamic[key].append(getattr(tag, key))
+        stacks = [(i, each["p_flags"]) for i, each in enumerate(self._segments) if each["p_type"] == "PT_GNU_STACK"]
+        flagged = [self._elf["e_phoff"] + i * self._elf["e_phentsize"] + 4 for i, flags in stacks if flags & _PF_X]
+        code = self._sections.get(".hip_fatbin")
+        gpu_code, compressed = gpu_code_of(self._file, *self._extent(code)) if code else ({}, False)
+        opens = {name.decode() for name in self.find_strings(_OPENED, re.compile(re.escape(_GPU_IDS)))}
+        return Elf(
+            soname="".join(dynamic["soname"][:1]),
+            needed=tuple(filter(None, dynamic["needed"])),
+            runpath=tuple(part or "." for path in dynamic["runpath"] or dynamic["rpath"] for part in path.split(":")),
+            program=bool(self.interpreter) or self._elf["e_type"] == "ET_EXEC",
+            exec_stack=bool(flagged) or not stacks,
+            stack_flags_at=flagged[0] if flagged else 0,
+            versions=self._highest_versions(),
+            opens=tuple(sorted(opens - {*dynamic["needed"], *dynamic["soname"]})),
+            gpu_code=tuple(sorted(gpu_code.items())),
+            compressed=compressed,
+            damage=self._damage(),
+        )
+
+    def find_strings(self, *patterns: re.Pattern[bytes]) -> set[bytes]:
+        """Matches in the read-only data. A pattern's first group counts, if it has one."""
+        found: set[bytes] = set()
+        section = self._sections.get(".rodata")
+        start, size = self._extent(section) if section else (0, 0)
+        for at in range(start, start + size, CHUNK):
+            self._file.seek(at)
+            data = self._file.read(min(CHUNK + _LONGEST_STRING, start + size - at))
+            for pattern in patterns:
+                found.update(pattern.findall(data))
+        return found
+
+    def symbols(self) -> Symbols:
+        defined, undefined = set(), set()
+        if table := self._sections.get(".dynsym"):
+            names = self._content(self._elf.get_section(table["sh_link"]))
+            # pyelftools takes a hundred times as long over a library the size of LLVM.
+            for at, info, section in struct.iter_unpack("<IBxH16x", self._content(table)):
+                name = names[at : names.index(b"\0", at)].decode(errors="replace")
+                if section:
+                    defined.add(name)
+                elif info >> 4 == _STB_GLOBAL:
+                    undefined.add(name)
+        definitions = self._sections.get(".gnu.version_d")
+        versions = frozenset(next(names).name for _, names in definitions.iter_versions()) if definitions else ()
+        return Symbols(frozenset(defined), frozenset(undefined), frozenset(versions), tuple(self._versions_needed()))
+
+    def _versions_needed(self) -> Iterator[tuple[str, str]]:
+        if section := self._sections.get(".gnu.version_r"):
+            if section.num_versions() * 16 > self._extent(section)[1]:
+                raise ValueError("its version table is longer than its section")
+            for library, versions in section.iter_versions():
+                yield from ((library.name, version.name) for version in versions)
+
+    def _highest_versions(self) -> tuple[str, ...]:
+        highest = {}
+        for library, version in sorted(self._versions_needed(), key=lambda pair: version_order(pair[1])):
+            if family := _TOOLCHAIN_VERSION.fullmatch(version):
+                highest[library, family[1]] = f"{library}:{version}"
+        return tuple(sorted(highest.values()))
+
+    def _damage(self) -> str:
+        for segment in self._segments:
+            if segment["p_type"] == "PT_LOAD" and (segment["p_vaddr"] - segment["p_offset"]) % PAGE:
+                return "a segment is not aligned with its address"
+            if segment["p_type"] == "PT_LOAD" and segment["p_offset"] + segment["p_filesz"] > self._size:
+                return "a segment runs past the end of the file"
+        return ""
+
+    def _extent(self, section: Any) -> tuple[int, int]:
+        if section["sh_type"] == "SHT_NOBITS":
+            return 0, 0
+        if section["sh_offset"] + section["sh_size"] > self._size:
+            raise ValueError(f"the section {section.name} runs past the end of the file")
+        return section["sh_offset"], section["sh_size"]
+
+    def _content(self, section: Any) -> bytes:
+        start, size = self._extent(section)
+        self._file.seek(start)
+        return self._file.read(size)
+
+
+def read_facts(file: IO[bytes]) -> tuple[Elf, str]:
+    """A binary's facts and its interpreter. Damage is a fact too, which lint reports."""
+    try:
+        binary = Binary(file)
+        return binary.facts(), binary.interpreter
+    except DAMAGE as error:
+        return Elf(damage=printable(f"its ELF tables cannot be read: {error}"[:200])), ""
