@@ -1,0 +1,1 @@
+"""From names to verified files: repository metadata, dependency resolution, downloads and signatures."""
