@@ -1,0 +1,44 @@
+"""The files outside the prefix that make an installation work: most of them are the work of AMD's install scripts."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from rocmpack.model import PREFIX, Entry, basename, is_licence_text, library_stem
+from rocmpack.plan.draft import Draft
+from rocmpack.tree import Tree, library_names
+
+ICD = "/etc/OpenCL/vendors/amdocl64.icd"
+AMD_GPU_IDS, SYSTEM_GPU_IDS = "/opt/amdgpu/share/libdrm/amdgpu.ids", "/usr/share/libdrm/amdgpu.ids"
+LICENCES, DOCS = "/usr/share/licenses", "share/doc/"
+
+
+def add_system_files(draft: Draft, directories: Sequence[str]) -> None:
+    name = draft.recipe.name
+    if directories:
+        text = "".join(f"{directory}\n" for directory in directories)
+        draft.add_file(f"/etc/ld.so.conf.d/{name}.conf", text, "loader-entry")
+    if driver := opencl_driver(draft.tree):
+        draft.add_file(ICD, f"{driver}\n", "opencl-icd")
+    profile = f"export ROCM_PATH={PREFIX}\n"
+    if f"{PREFIX}/bin" in draft.entries:
+        profile += f'case ":$PATH:" in *:{PREFIX}/bin:*) ;; *) export PATH="$PATH:{PREFIX}/bin" ;; esac\n'
+    draft.add_file(f"/etc/profile.d/{name}.sh", profile, "profile")
+    if any(entry.elf and AMD_GPU_IDS in entry.elf.opens for entry in draft.binaries()):
+        draft.add_link(AMD_GPU_IDS, SYSTEM_GPU_IDS, "gpu-ids-link")
+    _copy_licence_texts(draft)
+
+
+def opencl_driver(tree: Tree) -> str:
+    """The path of AMD's OpenCL library, by its shortest name; empty if there is none."""
+    paths = [path for path, _ in library_names(tree) if library_stem(basename(path)) == "libamdocl64"]
+    return min(paths, key=lambda path: (len(basename(path)), path), default="")
+
+
+def _copy_licence_texts(draft: Draft) -> None:
+    for path in sorted(path for path in draft.entries if DOCS in path and is_licence_text(path)):
+        original = draft.placements[path]
+        if original.entry.kind == "file" and original.rpm and original.role == "runtime":
+            place = f"{LICENCES}/{draft.recipe.name}/{path.partition(DOCS)[2]}"
+            entry = Entry(place, "file", 0o644, original.entry.size)
+            draft.add(structs.replace(original, entry=entry, rule="licence-text", copy_of=path))

@@ -1,0 +1,42 @@
+"""Text that stays text in bash and in a spec file."""
+
+import re
+
+_BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
+_PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
+_FOR_ANSI_C = re.compile(rb"[^ -&(-\[\]-~]")
+_SPECIAL_IN_FILES = re.compile(r"[\x00-\x20\x7f-\xa0%\[\]{}*?\\\"'\udc80-\udcff]")
+
+
+def word(text: str) -> str:
+    """One bash word on one line, whatever bytes a file name holds."""
+    if _BARE.fullmatch(text):
+        return text
+    if _PLAIN_ASCII.fullmatch(text):
+        return f"'{text}'"
+    escaped = _FOR_ANSI_C.sub(lambda found: b"\\x%02x" % found[0][0], text.encode(errors="surrogateescape"))
+    return f"$'{escaped.decode()}'"
+
+
+def operand(path: str) -> str:
+    """An absolute path as an argument, for a script whose working directory is the package's root."""
+    return word("." + path if path.startswith("/-") else path[1:] or ".")
+
+
+def phrase(text: str) -> str:
+    """One line of prose in double quotes."""
+    return '"' + re.sub(r'([$`"\\])', r"\\\1", text) + '"'
+
+
+def spec_text(text: str) -> str:
+    return text.replace("%", "%%")
+
+
+def files_pattern(path: str) -> str:
+    """A path for %files. No escape works in every rpm version, but `?` in place of an awkward character does."""
+    return _SPECIAL_IN_FILES.sub("?", path)
+
+
+def path_regex(path: str) -> str:
+    """A regular expression for a path that needs no backslash, which spec macros would eat."""
+    return re.sub(r"[^A-Za-z0-9_/-]", ".", path)
