@@ -1,0 +1,3 @@
+from rocmpack.cli import main
+
+main()

@@ -1,0 +1,221 @@
+"""What changed between two plans, in the terms that a reviewer acts on."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from rocmpack.errors import human_size, some
+from rocmpack.model import HALVES, basename, is_licence_text, library_stem, printable, shown, soname_of
+from rocmpack.plan import Plan, gpus
+from rocmpack.plan.system import LICENCES
+from rocmpack.render import render
+from rocmpack.render.arch import depends_of, full_version
+from rocmpack.tree import library_names
+
+
+class Delta(Struct, frozen=True):
+    added: list[str] = []
+    removed: list[str] = []
+    changed: list[str] = []
+
+
+class Pair(Struct, frozen=True):
+    old: str
+    new: str
+
+
+class Changes(Struct, frozen=True):
+    version: Pair
+    rpms: Delta  # changed: another file of the same release
+    renamed_rpms: list[Pair]
+    sonames: Delta
+    changed_sonames: list[Pair]
+    dependencies: Delta
+    gpu_targets: dict[str, Delta]
+    moved_to_runtime: list[str]
+    moved_to_devel: list[str]
+    licence_texts: Delta
+    licences: Delta
+    scripts: Delta
+    sizes: dict[str, tuple[int, int]]  # before and after
+    packages_changed: bool
+    pkgrel_is_stale: bool
+
+
+def compare(old: Plan, new: Plan) -> Changes:
+    old_pins, new_pins = ({pin.stem: pin for pin in plan.sources} for plan in (old, new))
+    renamed = _renamed(old, new, old_pins.keys() - new_pins.keys(), new_pins.keys() - old_pins.keys())
+    is_same_release = old.release == new.release
+    hashes = [
+        {stem: pin.sha256 * is_same_release for stem, pin in pins.items() if stem not in passed_over}
+        for pins, passed_over in ((old_pins, renamed.keys()), (new_pins, renamed.values()))
+    ]
+    old_names, new_names = _sonames(old), _sonames(new)
+    replaced = sorted(stem for stem in old_names.keys() & new_names.keys() if old_names[stem] != new_names[stem])
+    old_gpus, new_gpus = (gpus.targets_by_library(plan.tree.entries.values()) for plan in (old, new))
+    targets = {name: _delta(old_gpus.get(name, ()), new_gpus.get(name, ())) for name in sorted({*old_gpus, *new_gpus})}
+    moved = [
+        path
+        for path, each in new.placements.items()
+        if each.entry.kind != "dir" and old.placements.get(path, each).role != each.role
+    ]
+    packages_changed = not is_same_release or _built_from(old) != _built_from(new)
+    return Changes(
+        version=Pair(full_version(old), full_version(new)),
+        rpms=_delta(*hashes),
+        renamed_rpms=[Pair(*pair) for pair in sorted(renamed.items())],
+        sonames=_delta(
+            *(
+                [x for stem, each in names.items() if stem not in replaced for x in each]
+                for names in (old_names, new_names)
+            )
+        ),
+        changed_sonames=[Pair(" ".join(old_names[stem]), " ".join(new_names[stem])) for stem in replaced],
+        dependencies=_delta(_dependencies(old), _dependencies(new)),
+        gpu_targets={name: delta for name, delta in targets.items() if delta != Delta()},
+        moved_to_runtime=sorted(shown(path) for path in moved if new.placements[path].role == "runtime"),
+        moved_to_devel=sorted(shown(path) for path in moved if new.placements[path].role == "devel"),
+        licence_texts=_delta(_licence_texts(old), _licence_texts(new)),
+        licences=_delta(*({pin.licence for pin in plan.sources} for plan in (old, new))),
+        scripts=_delta(_scripts(old), _scripts(new)),
+        sizes={what: (size, _sizes(new)[what]) for what, size in _sizes(old).items()},
+        packages_changed=packages_changed,
+        pkgrel_is_stale=packages_changed and full_version(old) == full_version(new),
+    )
+
+
+def as_text(changes: Changes) -> str:
+    rows = list(_rows(changes, limit=12))
+    width = max(len(title) for title, _ in rows)
+    return _title(changes) + "\n" + "".join(f"  {title:<{width}}  {text}\n" for title, text in rows) + _warning(changes)
+
+
+def as_markdown(changes: Changes) -> str:
+    rows = (f"- {title}: " + re.sub(r"([*`<\[\\])", r"\\\1", text) + "\n" for title, text in _rows(changes, limit=60))
+    return f"{_title(changes)}\n\n{''.join(rows)}{_warning(changes)}"
+
+
+def as_json(changes: Changes) -> str:
+    return json.dumps(msgspec.to_builtins(changes), indent=2) + "\n"
+
+
+def _title(changes: Changes) -> str:
+    old, new = changes.version.old, changes.version.new
+    return (
+        f"Update from {old} to {new}"
+        if old != new
+        else f"{'Changes' if changes.packages_changed else 'No changes'} in {new}"
+    )
+
+
+def _warning(changes: Changes) -> str:
+    return "\nThe packages changed and pkgrel did not. Run rocmpack render --next-release.\n" * changes.pkgrel_is_stale
+
+
+def _rows(changes: Changes, limit: int) -> Iterator[tuple[str, str]]:
+    def pairs(found: list[Pair]) -> list[str]:
+        return [f"{pair.old} -> {pair.new}" for pair in found]
+
+    def of(title: str, delta: Delta) -> dict[str, list[str]]:
+        return {f"{title} added": delta.added, f"{title} removed": delta.removed, f"{title} changed": delta.changed}
+
+    lists = {
+        **of("rpms", changes.rpms),
+        "rpms renamed": pairs(changes.renamed_rpms),
+        "sonames new": changes.sonames.added,
+        "sonames gone": changes.sonames.removed,
+        "sonames changed": pairs(changes.changed_sonames),
+        **of("dependencies", changes.dependencies),
+        "moved to runtime": changes.moved_to_runtime,
+        "moved to devel": changes.moved_to_devel,
+        **of("licences", changes.licences),
+        **of("licence texts", changes.licence_texts),
+        **of("scripts", changes.scripts),
+    }
+    for title, names in lists.items():
+        if names:  # long lists of paths are cut, and JSON has them whole
+            yield title, some(map(printable, names), limit if title.startswith(("moved", "licence")) else len(names))
+    for name, delta in changes.gpu_targets.items():
+        parts = (
+            f"{verb} {gpus.listed(each)}" for verb, each in (("gains", delta.added), ("loses", delta.removed)) if each
+        )
+        yield "GPU targets", printable(f"{name} {'; '.join(parts)}")
+    for what, (old, new) in changes.sizes.items():
+        before, after = human_size(old), human_size(new)
+        yield f"{what} size", after if before == after else f"{before} -> {after}"
+
+
+def _delta(old: Iterable[str], new: Iterable[str]) -> Delta:
+    """Given mappings, it also tells which keys have another value."""
+    before, after = (dict(each) if isinstance(each, Mapping) else dict.fromkeys(each) for each in (old, new))
+    changed = [key for key in before.keys() & after.keys() if before[key] != after[key]]
+    return Delta(sorted(after.keys() - before.keys()), sorted(before.keys() - after.keys()), sorted(changed))
+
+
+def _renamed(old: Plan, new: Plan, gone: set[str], come: set[str]) -> dict[str, str]:
+    """An rpm that went and one that came are the same if they have most of their files in common."""
+
+    def holdings(plan: Plan, stems: set[str]) -> dict[str, set[str]]:
+        inventories = ((pin.stem, plan.lock.inventories[pin.name]) for pin in plan.sources if pin.stem in stems)
+        return {
+            stem: {
+                library_stem(basename(x.path)) or x.path
+                for x in entries
+                if x.kind != "dir" and not is_licence_text(x.path)
+            }
+            for stem, entries in inventories
+        }
+
+    renamed, candidates = {}, holdings(new, come)
+    for stem, files in holdings(old, gone).items():
+        if match := next(
+            (x for x, theirs in candidates.items() if 2 * len(files & theirs) > len(files | theirs)), None
+        ):
+            renamed[stem] = match
+            del candidates[match]
+    return renamed
+
+
+def _sonames(plan: Plan) -> dict[str, list[str]]:
+    """The public ones, by stem."""
+    found = defaultdict(set)
+    for path, library in library_names(plan.tree):
+        if path.rpartition("/")[0] in plan.loader_directories:
+            found[library_stem(soname_of(library))].add(soname_of(library))
+    return {stem: sorted(names) for stem, names in found.items()}
+
+
+def _dependencies(plan: Plan) -> list[str]:
+    names = [(name, half) for half in HALVES for name in (*depends_of(plan, half), *plan.needs[half].sonames)]
+    return [name if half == "runtime" else f"{name} (devel)" for name, half in names]
+
+
+def _licence_texts(plan: Plan) -> dict[str, str]:
+    texts = (path for path in plan.placements if is_licence_text(path) and not path.startswith(LICENCES))
+    return {shown(path): entry.digest for path in texts if (entry := plan.placements[path].entry).kind == "file"}
+
+
+def _scripts(plan: Plan) -> dict[str, str]:
+    """With the release's own numbers taken out, or every script would change every time."""
+    major, minor, patch = plan.release
+    scripts = {}
+    for pin in (pin for pin in plan.sources if pin.script):
+        numbers = (str(plan.release), plan.release.series, f"{major}{minor:02}{patch:02}", pin.build.partition(".")[0])
+        scripts[pin.stem] = re.sub(
+            rf"(?<=[-_ ])({'|'.join(map(re.escape, numbers))})(?!\d)", "", plan.lock.scripts[pin.name]
+        )
+    return scripts
+
+
+def _sizes(plan: Plan) -> dict[str, int]:
+    installed: dict[str, int] = {half: sum(entry.size for entry in plan.owned_by(half)) for half in HALVES}
+    return {"download": sum(pin.size for pin in plan.sources), **installed}
+
+
+def _built_from(plan: Plan) -> bytes:
+    """The PKGBUILD decides all that is in the packages, but for its comments and pkgrel."""
+    return re.sub(rb"(?m)^(#|pkgrel=).*\n", b"", render(plan)["PKGBUILD"])
