@@ -103,7 +103,10 @@ def _read(path: Path) -> Artifact:
             if not mount and not any((path / name).is_dir() for name in _ROOT_NAMES):
                 hint = "give a tree with opt/ or usr/ in it, a ROCm prefix, or a packaging repository"
                 raise RocmpackError(f"{path} holds nothing to lint", hint)
-            return Artifact(Origin(directory.name, "", ""), list(read_directory(directory, mount)), directory, mount)
+            entries = [
+                x for x in read_directory(directory, mount) if not x.path.startswith("/.")
+            ]  # .PKGINFO and its kin
+            return Artifact(Origin(directory.name, "", ""), entries, directory, mount)
         if path.suffix == ".rpm":
             scan = scan_rpm(path)
             return Artifact(Origin(scan.name, scan.version, scan.build, scan.requires), list(scan.entries))

@@ -88,7 +88,8 @@ def uneven_gpu_support(contents: Contents) -> Problems:
     for name, targets in by_library.items():
         if (lacking := wanted - targets) and not any("generic" in each for each in targets):
             hint = "if your users have none of these GPUs, waive this, or name theirs under [slim]"
-            yield Problem(name, f"{name} has nothing for {gpus.listed(lacking)}", hint)
+            cause = f"has nothing for {gpus.listed(lacking)}" if targets or len(lacking) < 4 else "has no kernel data"
+            yield Problem(name, f"{name} {cause}", hint)
 
 
 @rule("mixed-releases", "error", "contents")

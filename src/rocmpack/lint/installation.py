@@ -118,8 +118,14 @@ def unmet_symbol(found: Examination) -> Problems:
     """A binary needs a symbol or a symbol version that the libraries it gets do not have, so loading it fails."""
     for (provider, names), needing in found.symbols.items():
         cause = f"which {shown(provider)} lacks" if provider else "which no library that it loads defines"
-        hint = f"get a newer {basename(provider)}, or" if provider else "take all libraries from one release, or"
-        yield Problem(names[0], f"{paths(needing)} needs {some(names)}, {cause}", f"{hint} use a build for this system")
+        hint = (
+            f"get a newer {library_stem(basename(provider))}, or"
+            if provider
+            else "take all libraries from one release, or"
+        )
+        yield Problem(
+            names[0], f"{some(names)}, {cause}, is needed by {paths(needing)}", f"{hint} use a build for this system"
+        )
 
 
 def _unsupported(found: Examination, is_miopen: bool) -> Problems:

@@ -1,5 +1,6 @@
 """Rules that compare a plan with its recipe, or with the plan before it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from rocmpack.patterns import Patterns, matches_any
 from rocmpack.plan import Plan
 from rocmpack.recipe import Waiver, in_force
 from rocmpack.tree import Loader, Tree, library_names
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 @rule("unmet-expectation", "error", "recipe")
@@ -43,6 +46,16 @@ def unaccounted_script(plan: Plan) -> Problems:
             hint = "read it, add what it makes with [[file]] or [[link]], then list the rpm in accounted_scripts"
             yield Problem(
                 pin.name, f"{pin.name} has a script: recipes/{plan.recipe.name}.lock/scripts/{pin.stem}.txt", hint
+            )
+
+
+@rule("unpackageable-name", "error", "recipe")
+def unpackageable_name(plan: Plan) -> Problems:
+    """A file name holds a control character. rpmbuild refuses any, and makepkg refuses a newline."""
+    if _CONTROL.search("".join(plan.placements)):
+        for path in filter(_CONTROL.search, plan.placements):
+            yield Problem(
+                shown(path), f"{shown(path)} cannot be packaged", "drop it with [[rule]], or rename it with [[move]]"
             )
 
 

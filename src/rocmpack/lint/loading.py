@@ -85,7 +85,9 @@ def executable_stack(contents: Contents) -> Problems:
                 else "has no GNU_STACK header, so its stack is executable"
             )
             hint = (
-                "name it under [[clear_exec_stack]] in the recipe" if elf.stack_flags_at else "drop it, or waive this"
+                "clear the flag; in a recipe, use [[clear_exec_stack]]"
+                if elf.stack_flags_at
+                else "drop it, or waive this"
             )
             yield Problem(shown(entry.path), f"{shown(entry.path)} {cause}", hint)
 

@@ -13,11 +13,11 @@ from rocmpack.model import printable
 def as_text(findings: Sequence[Finding], paint: Callable[[str, str], str]) -> str:
     """Neighbours with the same hint share it."""
     lines = []
-    several_files = len({each.file for each in findings}) > 1
+    is_worth_placing = len({each.file for each in findings}) > 1 or any(each.line for each in findings)
     for finding, following in zip(findings, [*findings[1:], None], strict=False):
         first, *rest = map(printable, finding.message.split("\n"))
         place = f"{finding.file}:{finding.line}" if finding.line else finding.file
-        is_placed = finding.line or (several_files and finding.file not in first)
+        is_placed = finding.line or (is_worth_placing and finding.file not in first)
         label = paint(f"{finding.severity}[{finding.rule}]", finding.severity)
         lines += [f"{label}: {f'{printable(place)}: ' if is_placed else ''}{first}", *(f"  {line}" for line in rest)]
         if following is None or (following.rule, following.hint) != (finding.rule, finding.hint):

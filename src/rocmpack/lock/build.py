@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from rocmpack.errors import RocmpackError
 from rocmpack.lock import Pin, text_digest
 from rocmpack.lock.inventory import format_inventory
-from rocmpack.model import BUILD_IDS, Entry, ancestors, is_licence_text, within
+from rocmpack.model import BUILD_IDS, Entry, ancestors, is_licence_text, parent, within
 from rocmpack.release import Release, upstream_prefix
 
 
@@ -32,7 +32,7 @@ def discover_prefix(scans: Iterable[Scan]) -> str:
     rocm: Counter[str] = Counter()
     other: Counter[str] = Counter()
     for scan in scans:
-        directories = {entry.path.rpartition("/")[0] + "/" for entry in scan.entries if entry.path.startswith("/opt/")}
+        directories = {parent(x.path) + "/" for x in scan.entries if x.kind != "dir" and x.path.startswith("/opt/")}
         rocm.update(sorted(set(map(upstream_prefix, directories)) - {""}))
         other.update(sorted({"/".join(each.split("/")[:3]) for each in directories} - {"/opt/"}))
     if not rocm and not other:

@@ -25,7 +25,7 @@ class Plan:
     loader_directories: list[str]
     needs: Mapping[Half, Needs]
     edits: Edits
-    sources: list[Pin]  # the rpms from which something is kept
+    sources: list[Pin]  # the pinned rpms, less those from which nothing is kept
     unpacked: Unpacked  # all pinned rpms
     unpacked_sources: Unpacked
 
@@ -74,8 +74,7 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     classify.settle_roles(draft, empty)
     edits = plan_edits(draft)
 
-    used = {each.rpm for path, each in draft.placements.items() if each.entry.kind != "dir" or path in empty}
-    sources = [pin for pin in lock.pins.rpm if pin.name in used] or list(lock.pins.rpm)
+    sources = _sources(draft, lock, empty)
     return Plan(
         recipe=recipe,
         lock=lock,
@@ -89,6 +88,13 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         unpacked=unpacked,
         unpacked_sources=unpacked if len(sources) == len(lock.pins.rpm) else unpack(recipe, lock, sources),
     )
+
+
+def _sources(draft: Draft, lock: Lock, empty: set[str]) -> list[Pin]:
+    used = {each.rpm for path, each in draft.placements.items() if each.entry.kind != "dir" or path in empty}
+    if not draft.recipe.keep:  # an rpm that has no files loses none, and still says what the packages stand for
+        used |= {name for name, entries in lock.inventories.items() if not entries}
+    return [pin for pin in lock.pins.rpm if pin.name in used] or list(lock.pins.rpm)
 
 
 def _needs(draft: Draft, directories: list[str], replaced: set[str]) -> dict[Half, Needs]:

@@ -39,8 +39,11 @@ def plan_edits(draft: Draft) -> Edits:
             if slim.prune_libraries and wanted != elf.gpu_code and is_library(entry):
                 (edits.left_whole if elf.compressed else edits.pruned).append(path)
                 if not elf.compressed:
-                    size = entry.size - sum(size for _, size in elf.gpu_code) + sum(size for _, size in wanted)
-                    entry, elf = structs.replace(entry, size=max(size, 0)), structs.replace(elf, gpu_code=wanted)
+                    host_code = max(entry.size - sum(size for _, size in elf.gpu_code), 0)
+                    entry, elf = (
+                        structs.replace(entry, size=host_code + sum(size for _, size in wanted)),
+                        structs.replace(elf, gpu_code=wanted),
+                    )
             draft.change(structs.replace(entry, elf=elf))
         for foreign, native in knowledge.distros().foreign_interpreters.items():
             if entry.interpreter.startswith(foreign):
