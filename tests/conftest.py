@@ -1,0 +1,47 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.project import Project
+from support.server import serve
+from support.tools import need
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _never_amd(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROCMPACK_MIRROR", str(tmp_path))
+
+
+@pytest.fixture
+def work():
+    """Unlike pytest's own, this directory can be entered by the ordinary user who runs makepkg."""
+    path = Path(tempfile.mkdtemp(prefix="rocmpack-test-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def project(work):
+    return Project(work)
+
+
+@pytest.fixture
+def server(project):
+    with serve(project.mirror) as running:
+        project.env["ROCMPACK_MIRROR"] = running.url
+        yield running
+
+
+@pytest.fixture
+def gcc():
+    need("gcc")

@@ -1,0 +1,66 @@
+"""Projects on the stand-in mirror, served on loopback, and the published wheels to try on them."""
+
+import shutil
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+import standin
+from support import tools
+from support.project import Project
+from support.server import serve
+
+TENSORFLOW = "tensorflow-rocm==2.14.0.600"
+ADDITION = "import tensorflow as tf; print('sum', int(tf.constant(2) + tf.constant(3)))"
+
+
+@contextmanager
+def on_standin(*releases, name="rocm-bin"):
+    tools.shared("mirror/build")
+    tools.need(*standin.TOOLS)
+    root, base = standin.mirror(*releases), Path(tempfile.mkdtemp(prefix="rocmpack-test-"))
+    base.chmod(0o755)
+    project = Project(base)
+    project.name, project.mirror = name, root
+    try:
+        with serve(root) as server:
+            project.env |= {"ROCMPACK_MIRROR": server.url, "ROCMPACK_KEY": str(standin.key_of(root))}
+            yield project
+    finally:
+        shutil.rmtree(base)
+
+
+def in_root(root, *command, check=True):
+    tools.need("bwrap")
+    return tools.run(tools.shared("oracles/in-root"), root, *command, check=check)
+
+
+def unloadable(root, names):
+    script = "import ctypes, sys\nfor name in sys.argv[1:]:\n try: ctypes.CDLL(name)\n except OSError: print(name)"
+    return in_root(root, sys.executable, "-c", script, *names).stdout.split()
+
+
+def wheel(requirement):
+    directory = standin.KEPT / "wheels" / requirement
+    with FileLock(standin.KEPT / "wheels.lock"):
+        if not list(directory.glob("*.whl")):
+            python = ("--python-version=3.11", "--only-binary=:all:")
+            tools.run(
+                sys.executable, "-m", "pip", "download", "--no-deps", *python, "-d", directory, requirement, env=None
+            )
+    return next(directory.glob("*.whl"))
+
+
+def tensorflow_python():
+    if sys.version_info[:2] != (3, 11):
+        tools.unavailable(f"{TENSORFLOW} needs Python 3.11")
+    environment = standin.KEPT / "tensorflow"
+    with FileLock(standin.KEPT / "tensorflow.lock"):
+        if not (environment / "complete").exists():
+            tools.run(sys.executable, "-m", "venv", "--clear", environment)
+            tools.run(environment / "bin/pip", "install", "--no-compile", wheel(TENSORFLOW), "numpy<2", env=None)
+            (environment / "complete").touch()
+    return environment / "bin/python"
