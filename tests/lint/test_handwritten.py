@@ -6,6 +6,7 @@ CORRECT = f"""\
 pkgname=rocm-bin
 pkgver=6.1.0
 pkgrel=1
+pkgdesc="Two  spaces,\xa0and one that does not break"
 arch=(x86_64)
 license=('MIT' 'Apache-2.0 WITH LLVM-exception' LicenseRef-AMD)
 options=('!strip')

@@ -13,7 +13,17 @@ from support.releases import ADDITION, TENSORFLOW, in_root, on_standin, tensorfl
 pytestmark = pytest.mark.standin
 OPENED_BY_TENSORFLOW = [
     f"lib{name}.so"
-    for name in ["amdhip64", "rocblas", "MIOpen", "hipfft", "rocrand", "rocsolver", "hipsparse", "hipblaslt", "roctracer64"]
+    for name in [
+        "amdhip64",
+        "rocblas",
+        "MIOpen",
+        "hipfft",
+        "rocrand",
+        "rocsolver",
+        "hipsparse",
+        "hipblaslt",
+        "roctracer64",
+    ]
 ]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 MAX_WORDS = 10_000
+_SPACE = " \t\n"
 _CLOSERS = {"{": "}", "(": ")"}
 _SEQUENCE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})")
 
@@ -45,13 +46,13 @@ def split_words(text: str) -> Iterator[tuple[int, str]]:
     """The words between an array's brackets, each with where it starts. Comments are left out."""
     at = 0
     while at < len(text):
-        if text[at].isspace() or text.startswith("\\\n", at):
+        if text[at] in _SPACE or text.startswith("\\\n", at):
             at += 1
         elif text[at] == "#":
             at = (text + "\n").index("\n", at)
         else:
             start = at
-            while at < len(text) and not text[at].isspace():
+            while at < len(text) and text[at] not in _SPACE:
                 at = unit_end(text, at)
             yield start, text[start:at]
 

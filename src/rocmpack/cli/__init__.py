@@ -3,6 +3,7 @@
 Commands import what they use when they run, so that `lint` does not pay for requests or pyelftools.
 """
 
+import atexit
 import gc
 import os
 import sys
@@ -34,7 +35,9 @@ def rocmpack() -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(200_000)  # a plan is many small objects and no cycles, and collecting them took a tenth of lint
+    # A plan is many small objects without cycles, so searching them for garbage is wasted, at exit most of all.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(rocmpack.main(prog_name="rocmpack", standalone_mode=False))
     except click.ClickException as error:

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
+from elftools.common.utils import struct_parse
+from elftools.elf.dynamic import Dynamic
 from elftools.elf.elffile import ELFFile
 
 from rocmpack.codec import CHUNK
@@ -36,26 +38,40 @@ class Binary:
         self._file, self._size = file, file.seek(0, 2)
         file.seek(0)
         self._elf = ELFFile(file)
-        self._segments = list(self._elf.iter_segments())
+        self._segments = self._table(self._elf.structs.Elf_Phdr, "e_phoff", "e_phnum", "e_phentsize")
+        # Only the headers: making every section would parse the hash tables, which is most of pyelftools' time.
+        self._headers = self._table(self._elf.structs.Elf_Shdr, "e_shoff", "e_shnum", "e_shentsize")
+        names = self._content(self._headers[self._elf["e_shstrndx"]]) if self._headers else b""
+        self._numbers = {
+            names[x["sh_name"] : x["sh_name"] + 64].partition(b"\0")[0]: number
+            for number, x in enumerate(self._headers)
+        }
 
-    @cached_property
-    def _sections(self) -> dict[str, Any]:
-        return {section.name: section for section in self._elf.iter_sections()}
+    def _table(self, row: Any, start: str, count: str, step: str) -> list[Any]:
+        places = (self._elf[start] + number * self._elf[step] for number in range(self._elf[count]))
+        return [struct_parse(row, self._file, place) for place in places]
+
+    def _section(self, name: bytes) -> Any:
+        return self._elf.get_section(self._numbers[name]) if name in self._numbers else None
+
+    def _segment(self, kind: str) -> Any:
+        numbers = (number for number, header in enumerate(self._segments) if header["p_type"] == kind)
+        return next(map(self._elf.get_segment, numbers), None)
 
     @cached_property
     def interpreter(self) -> str:
-        asked: list[Any] = [segment for segment in self._segments if segment["p_type"] == "PT_INTERP"]
-        return str(asked[0].get_interp_name()) if asked else ""
+        segment = self._segment("PT_INTERP")
+        return str(segment.get_interp_name()) if segment else ""
 
     def facts(self) -> Elf:
         dynamic: dict[str, list[str]] = {"needed": [], "soname": [], "runpath": [], "rpath": []}
-        segments: list[Any] = [segment for segment in self._segments if segment["p_type"] == "PT_DYNAMIC"]
-        for tag in (tag for segment in segments for tag in segment.iter_tags()):
+        table = self._section(b".dynamic") or self._segment("PT_DYNAMIC")
+        for tag in table.iter_tags() if isinstance(table, Dynamic) else ():
             if (key := str(tag["d_tag"]).removeprefix("DT_").lower()) in dynamic:
                 dynamic[key].append(getattr(tag, key))
         stacks = [(i, each["p_flags"]) for i, each in enumerate(self._segments) if each["p_type"] == "PT_GNU_STACK"]
         flagged = [self._elf["e_phoff"] + i * self._elf["e_phentsize"] + 4 for i, flags in stacks if flags & _PF_X]
-        code = self._sections.get(".hip_fatbin")
+        code = self._section(b".hip_fatbin")
         gpu_code, compressed = gpu_code_of(self._file, *self._extent(code)) if code else ({}, False)
         opens = {name.decode() for name in self.find_strings(_OPENED, re.compile(re.escape(_GPU_IDS)))}
         return Elf(
@@ -75,7 +91,7 @@ class Binary:
     def find_strings(self, *patterns: re.Pattern[bytes]) -> set[bytes]:
         """Matches in the read-only data. A pattern's first group counts, if it has one."""
         found: set[bytes] = set()
-        section = self._sections.get(".rodata")
+        section = self._section(b".rodata")
         start, size = self._extent(section) if section else (0, 0)
         for at in range(start, start + size, CHUNK):
             self._file.seek(at)
@@ -86,8 +102,8 @@ class Binary:
 
     def symbols(self) -> Symbols:
         defined, undefined = set(), set()
-        if table := self._sections.get(".dynsym"):
-            names = self._content(self._elf.get_section(table["sh_link"]))
+        if table := self._section(b".dynsym"):
+            names = self._content(self._headers[table["sh_link"]])
             # pyelftools takes a hundred times as long over a library the size of LLVM.
             for at, info, section in struct.iter_unpack("<IBxH16x", self._content(table)):
                 name = names[at : names.index(b"\0", at)].decode(errors="replace")
@@ -95,12 +111,12 @@ class Binary:
                     defined.add(name)
                 elif info >> 4 == _STB_GLOBAL:
                     undefined.add(name)
-        definitions = self._sections.get(".gnu.version_d")
+        definitions = self._section(b".gnu.version_d")
         versions = frozenset(next(names).name for _, names in definitions.iter_versions()) if definitions else ()
         return Symbols(frozenset(defined), frozenset(undefined), frozenset(versions), tuple(self._versions_needed()))
 
     def _versions_needed(self) -> Iterator[tuple[str, str]]:
-        if section := self._sections.get(".gnu.version_r"):
+        if section := self._section(b".gnu.version_r"):
             if section.num_versions() * 16 > self._extent(section)[1]:
                 raise ValueError("its version table is longer than its section")
             for library, versions in section.iter_versions():
@@ -125,7 +141,7 @@ class Binary:
         if section["sh_type"] == "SHT_NOBITS":
             return 0, 0
         if section["sh_offset"] + section["sh_size"] > self._size:
-            raise ValueError(f"the section {section.name} runs past the end of the file")
+            raise ValueError("a section runs past the end of the file")
         return section["sh_offset"], section["sh_size"]
 
     def _content(self, section: Any) -> bytes:

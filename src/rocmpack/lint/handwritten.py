@@ -172,7 +172,7 @@ def stale_srcinfo(facts: Handwritten) -> Problems:
     for line in facts.beside[".SRCINFO"].split("\n"):
         key, _, value = map(str.strip, line.partition("="))
         if key == "pkgname" or "pkgname" not in recorded:
-            recorded[key].append(value)
+            recorded[key].append(" ".join(value.split()))
     names = ["pkgname", *_IN_SRCINFO, *(name for array in _IN_SRCINFO_BY_ARCH for name in pkgbuild.suffixed(array))]
     differing = [
         name

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from rocmpack.codec import CHUNK, Decompressed, Readable, read_exactly
@@ -17,26 +17,26 @@ _HEX = re.compile(rb"[0-9a-fA-F]+")
 class Content:
     """The bytes of one file, which may stand at several paths."""
 
-    def __init__(self, stream: Readable, entries: list[Entry], algorithm: str, tick: Callable[[], None]) -> None:
+    def __init__(self, stream: Readable, entries: list[Entry], algorithm: str | None) -> None:
         self.entries = entries
-        self._stream, self._left, self._tick = stream, entries[0].size, tick
-        self._hash = hashlib.new(algorithm)
+        self._stream, self._left = stream, entries[0].size
+        self._hash = hashlib.new(algorithm) if algorithm else None
 
     def read(self, size: int, /) -> bytes:
         data = read_exactly(self._stream, min(size, self._left))
         self._left -= len(data)
-        self._hash.update(data)
-        self._tick()
+        if self._hash:
+            self._hash.update(data)
         return data
 
     def finish(self) -> None:
         while self._left:
             self.read(CHUNK)
-        if any(entry.digest != self._hash.hexdigest() for entry in self.entries):
+        if self._hash and any(entry.digest != self._hash.hexdigest() for entry in self.entries):
             raise DamagedError(f"{printable(self.entries[0].path)} does not match its digest")
 
 
-def read_payload(file: IO[bytes], header: Header, tick: Callable[[], None] = lambda: None) -> Iterator[Content]:
+def read_payload(file: IO[bytes], header: Header, check_digests: bool = True) -> Iterator[Content]:
     """Each regular file once. Its digest is checked when the caller asks for the next."""
     stream = Decompressed(file, _codec(file, header))
     pending = {member.entry.path: member.entry for member in header.members.values()}
@@ -58,7 +58,7 @@ def read_payload(file: IO[bytes], header: Header, tick: Callable[[], None] = lam
         if stated_size not in (None, size) or groups[first][0].size != entry.size:
             raise DamagedError(f"{printable(path)} does not have the size that the header gives")
         if has_data:
-            content = Content(stream, groups[first], header.algorithm, tick)
+            content = Content(stream, groups[first], header.algorithm if check_digests else None)
             yield content
             content.finish()
         elif read_exactly(stream, size) != target:

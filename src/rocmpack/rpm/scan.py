@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
+from rocmpack.codec import Readable
 from rocmpack.elf.examine import examine_stream, is_read_as_text, may_hold_facts
 from rocmpack.lock.build import Scan
 from rocmpack.model import printable
 from rocmpack.rpm.header import Header, Member, read_header
 from rocmpack.rpm.payload import read_payload
+
+
+class _Ticking(NamedTuple):
+    stream: Readable
+    tick: Callable[[], None]
+
+    def read(self, size: int, /) -> bytes:
+        self.tick()
+        return self.stream.read(size)
 
 
 def scan_rpm(path: Path, tick: Callable[[int], None] = lambda _: None) -> Scan:
@@ -18,12 +29,12 @@ def scan_rpm(path: Path, tick: Callable[[int], None] = lambda _: None) -> Scan:
         header = read_header(file)
         entries = {member.entry.path: member.entry for member in header.members.values()}
         wanted = {member.entry.path for member in header.members.values() if _worth_reading(member)}
-        # Without a digest of the whole payload, only the digests of all its files vouch for it.
+        # A digest of the whole payload vouches for every file in it. Without one, each file's own must be checked.
         vouched = header.check_payload(file)
-        for content in read_payload(file, header, lambda: tick(file.tell())) if wanted or not vouched else ():
+        for content in read_payload(file, header, check_digests=not vouched) if wanted or not vouched else ():
+            tick(file.tell())
             if readable := [entry for entry in content.entries if entry.path in wanted]:
-                read = examine_stream(readable[0], content)
-                content.finish()
+                read = examine_stream(readable[0], _Ticking(content, lambda: tick(file.tell())))
                 for entry in content.entries:
                     entries[entry.path] = structs.replace(read, path=entry.path, twin=entry.twin)
                     wanted.discard(entry.path)

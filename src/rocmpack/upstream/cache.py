@@ -1,7 +1,6 @@
 """The disposable store of downloads and scan results. A file under its digest is whole, and is checked on every use."""
 
 import hashlib
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,12 +30,11 @@ class Cache:
         path = self.path(section, checksum.digest)
         if path.is_file() and checksum.matches(path):
             return path
-        with self._writing(path) as partial:
+        partial = path.with_suffix(".partial")
+        with self._writing(path), FileLock(path.with_suffix(".lock")):
             if not (path.is_file() and checksum.matches(path)):  # another run may have got it meanwhile
                 download(partial)
-                with partial.open("rb") as file:
-                    os.fsync(file.fileno())
-                partial.replace(path)
+                partial.replace(path)  # no fsync: what a power cut damages is noticed like any other damage
         return path
 
     def under_sha256(self, path: Path, checksum: Checksum) -> Path:
@@ -58,9 +56,9 @@ class Cache:
 
     def save_scan(self, sha256: str, scan: Scan) -> None:
         body = msgspec.json.encode(structs.replace(scan, entries=())) + b"\n" + format_inventory(scan.entries).encode()
-        with self._writing(self.path("scans", sha256)) as partial:
-            partial.write_bytes(_seal(sha256, body) + b"\n" + body)
-            partial.replace(self.path("scans", sha256))
+        # It needs no lock and no rename: any two runs write the same bytes, and the seal shows a part for what it is.
+        with self._writing(self.path("scans", sha256)):
+            self.path("scans", sha256).write_bytes(_seal(sha256, body) + b"\n" + body)
 
     def files(self, section: str) -> list[Path]:
         """Only what rocmpack names after a digest: the directory is the user's choice, and may hold other things."""
@@ -84,11 +82,10 @@ class Cache:
         return count, size
 
     @contextmanager
-    def _writing(self, path: Path) -> Iterator[Path]:
+    def _writing(self, path: Path) -> Iterator[None]:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_suffix(".lock")):
-                yield path.with_suffix(".partial")
+            yield
         except OSError as error:
             hint = "free some space, or name a writable directory with --cache or ROCMPACK_CACHE"
             raise RocmpackError(f"cannot write to the cache in {self.root}: {error.strerror}", hint) from error

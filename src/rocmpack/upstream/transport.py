@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -61,6 +61,7 @@ class Transport:
             hint = "set --mirror or ROCMPACK_MIRROR to a directory or to an http:// or https:// address"
             raise RocmpackError(f"the mirror {mirror} is neither a directory nor a URL", hint)
         self._timeout, self._log, self._threads = timeout, log, threading.local()
+        self._settings: dict[tuple[str, ...], Any] = {}
 
     def locate(self, url: str) -> str:
         if not self._remote:
@@ -141,21 +142,27 @@ class Transport:
                 time.sleep(min(max(pause, error.wait), LONGEST_PAUSE))
                 pause *= 2
 
+    def _get(self, place: str, headers: dict[str, str]) -> requests.Response:
+        session: requests.Session = self._threads.__dict__.get("session") or requests.Session()
+        self._threads.session, host = session, urlsplit(place)[:2]
+        if host not in self._settings:  # requests would search the environment for proxies on every call
+            self._settings[host] = session.merge_environment_settings(place, {}, True, None, None)
+        request = session.prepare_request(requests.Request("GET", place, headers))
+        return session.send(request, timeout=self._timeout, **self._settings[host])
+
     @contextmanager
     def _open(self, url: str, start: int) -> Iterator["_Reply"]:
         place = self.locate(url)
         self._log(f"get {place}")
         if not self._remote:
-            if not os.path.isfile(place):
-                raise NotFoundError(f"{place} does not exist", _CHECK_URL)
+            if not os.path.isfile(place) or not os.access(place, os.R_OK):
+                raise NotFoundError(f"{place} does not exist or cannot be read", _CHECK_URL)
             with open(place, "rb") as file:
                 yield _Reply(file)
             return
-        if not hasattr(self._threads, "session"):
-            self._threads.session = requests.Session()
         headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
         try:
-            with self._threads.session.get(place, headers=headers, stream=True, timeout=self._timeout) as response:
+            with self._get(place, headers) as response:
                 yield _checked(response, place, start)
         except (requests.Timeout, urllib3.exceptions.TimeoutError) as error:
             raise _PassingError(f"it timed out after {self._timeout:g} s without data") from error
