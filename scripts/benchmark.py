@@ -163,7 +163,7 @@ def makepkg():
         lists = generated[generated.index("_repo=") : generated.index("\n# The official")].replace("noextract=", "_x=")
         usual = f'pkgname=by-hand\npkgver=1\npkgrel=1\narch=(x86_64)\n{lists}\npackage() {{ cp -r opt "$pkgdir"; }}\n'
         texts = {"ours": generated, "usual": usual, "unstripped": f"{usual}options=('!strip')\n"}
-        ours, theirs, unstripped = medians(3, *(lambda each=each: build(*each) for each in texts.items()))
+        ours, theirs, unstripped = medians(1, *(lambda each=each: build(*each) for each in texts.items()))
         row("makepkg on 6.1; a PKGBUILD that unpacks and copies", ours.seconds, theirs.seconds)
         row("  the same, with !strip added to that PKGBUILD", ours.seconds, unstripped.seconds)
         row("  src/ and pkg/ on disk; that PKGBUILD's", ours.megabytes, unstripped.megabytes, "MB")

@@ -28,8 +28,8 @@ from rocmpack.upstream.requirement import Capability, Rich, parse_rich
 from rocmpack.workspace import built_in_text
 from rpmkit import File, Rpm, link
 from support import gpu
-from support.project import CHECKOUT, snapshot
-from support.tools import need
+from support.needing import CHECKOUT, need
+from support.project import snapshot
 
 FILES = {"a": "first", "b": File(twin="a"), "c": link("a"), "d/e": "second file"}
 names = (

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from rpmkit import Rpm
+from support.needing import need
 from support.project import of_release, snapshot
-from support.tools import need, run
+from support.tools import run
 
 # Dies by SIGKILL just before the Nth change to the file system, so that every moment in between is tried.
 KILLED_AT = """

@@ -7,7 +7,8 @@ import rpmkit
 from rocmpack.knowledge import layout
 from rocmpack.upstream.signature import parse_key
 from rpmkit import Rpm
-from support.tools import need, run, shared
+from support.needing import need, shared
+from support.tools import run
 
 PART = Rpm("part", {"share/a": "right"})
 

@@ -9,7 +9,7 @@ import pytest
 from rocmpack.cli import rocmpack
 from rocmpack.lint.rules import RULES
 from rpmkit import Rpm
-from support.project import CHECKOUT
+from support.needing import CHECKOUT
 
 
 def on_a_terminal(project, *arguments, **environment):

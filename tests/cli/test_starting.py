@@ -9,7 +9,8 @@ import yaml
 
 from rocmpack.workspace import built_in_text
 from rpmkit import Rpm
-from support.project import CHECKOUT, snapshot
+from support.needing import CHECKOUT
+from support.project import snapshot
 from support.tools import run
 
 HANDWRITTEN = """\

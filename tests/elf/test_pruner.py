@@ -5,7 +5,8 @@ import pytest
 
 from rocmpack.elf import pruner
 from support import gpu
-from support.tools import need, run
+from support.needing import need
+from support.tools import run
 
 pytestmark = pytest.mark.usefixtures("gcc")
 BUNDLES = [gpu.bundle(seed=1), gpu.bundle(size=4096 * 5, seed=2), gpu.bundle(("gfx1100", "gfx11-generic"), seed=3)]

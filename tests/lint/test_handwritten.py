@@ -1,6 +1,7 @@
 import pytest
 
 from support import tools
+from support.needing import shared
 
 CORRECT = f"""\
 pkgname=rocm-bin
@@ -87,7 +88,7 @@ def test_loader_entry_in_a_local_source_is_read(project):
 
 
 def test_real_pkgbuild_gets_its_real_faults_and_no_false_one(project):
-    assert project.findings("lint", tools.shared("data/recipes/rocm-bin-2.0.PKGBUILD")) == {
+    assert project.findings("lint", shared("data/recipes/rocm-bin-2.0.PKGBUILD")) == {
         ("plain-http", "http://repo.radeon.com"),
         ("moving-url", "http://repo.radeon.com/rocm/yum/rpm"),
         ("stripping-enabled", "options"),

@@ -4,8 +4,8 @@ import pytest
 
 from rpmkit import Rpm, library, link, program
 from support import gpu
+from support.needing import shared
 from support.project import LICENCE
-from support.tools import shared
 
 pytestmark = pytest.mark.usefixtures("gcc")
 DATA = {f"lib/rocblas/library/TensileLibrary_lazy_{gfx}.dat": gfx * 20_000 for gfx in ("gfx906", "gfx90a", "gfx1030")}

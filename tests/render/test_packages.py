@@ -164,16 +164,24 @@ def test_other_prefixes_and_closed_directories_build(project, prefix):
     ) == tools.files_only(runtime)
 
 
-def test_one_tree_is_on_disk_and_repackaging_works(project):
-    project.bump({"share/data": "data", "include/a.h": "a"})
-    tools.makepkg(project.out)
-    assert (project.out / "src/runtime/opt/rocm/share/data").samefile(project.out / "pkg/trial-bin/opt/rocm/share/data")
-    assert (project.out / "src/devel/opt/rocm/include/a.h").stat().st_nlink == 2
-    data = project.out / "src/runtime/opt/rocm/share/data"
-    renamed = data.rename(data.with_name("other"))
-    assert "differs from the plan" in tools.makepkg(project.out, "--repackage", check=False).stderr
-    renamed.rename(data)
-    tools.makepkg(project.out, "--repackage")
+def test_one_tree_is_on_disk_and_repackaging_gives_the_same(project):
+    project.bump({"share/data": File(b"data", stat.S_IFREG | 0o4777), "include/a.h": "a"})
+    built = []
+    for options in ((), ("--repackage",)):
+        tools.makepkg(project.out, *options)
+        assert [len(list(project.out.rglob(name))) for name in ("data", "a.h")] == [1, 1]
+        listings = (tools.run("bsdtar", "-tvf", each, "opt").stdout for each in sorted(project.out.glob("*.zst")))
+        built.append([(*line.split()[:5], line.split()[8]) for each in listings for line in each.splitlines()])
+    assert built[0] == built[1]
+    assert ("-rwxr-xr-x", "0", "root", "root", "4", "opt/rocm/share/data") in built[0]
+
+
+def test_pkgbuild_notices_a_tree_that_differs_from_the_plan(project):
+    project.bump({"share/data": "data"})
+    tools.makepkg(project.out, "--nobuild")
+    (project.out / "src/runtime/opt/rocm/share/data").rename(project.out / "src/runtime/opt/rocm/share/other")
+    done = tools.makepkg(project.out, "--noextract", check=False)
+    assert (done.returncode != 0, "differs from the plan" in done.stderr) == (True, True)
 
 
 def test_spec_refuses_a_source_with_another_hash(project):

@@ -5,8 +5,9 @@ import struct
 import pytest
 
 from rpmkit import COMPRESSORS, INT32, STRINGS, File, Rpm, directory, executable, link
+from support.needing import SHARED, shared
 from support.project import snapshot
-from support.tools import SHARED, digest, rpm_listing, rpmbuild, shared
+from support.tools import digest, rpm_listing, rpmbuild
 
 FILES = {
     "bin/tool": executable("#!/bin/sh\n"),

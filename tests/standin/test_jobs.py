@@ -8,27 +8,18 @@ import pytest
 
 import standin
 from support import tools
+from support.needing import shared
 from support.releases import ADDITION, TENSORFLOW, in_root, on_standin, tensorflow_python, unloadable, wheel
 
 pytestmark = pytest.mark.standin
-OPENED_BY_TENSORFLOW = [
-    f"lib{name}.so"
-    for name in [
-        "amdhip64",
-        "rocblas",
-        "MIOpen",
-        "hipfft",
-        "rocrand",
-        "rocsolver",
-        "hipsparse",
-        "hipblaslt",
-        "roctracer64",
-    ]
-]
+OPENED_BY_TENSORFLOW = (
+    *("libamdhip64.so", "librocblas.so", "libMIOpen.so", "libhipfft.so", "librocrand.so", "librocsolver.so"),
+    *("libhipsparse.so", "libhipblaslt.so", "libroctracer64.so"),
+)
 
 
 def test_oldest_layout_beside_its_hand_written_recipe():
-    handwritten = tools.shared("data/recipes/rocm-bin-2.0.PKGBUILD").read_text()
+    handwritten = shared("data/recipes/rocm-bin-2.0.PKGBUILD").read_text()
     with on_standin("2.0") as project:
         project.run("bump", "2.0")
         ours = tools.build_arch(project.out, project.base / "ours")
@@ -132,7 +123,7 @@ def test_library_of_over_a_gigabyte_is_scanned_in_little_memory_and_pruned():
         whole, pruned = (project.root / name / "opt/rocm/lib/librocsparse.so.0.1" for name in ("whole", "pruned"))
         assert whole.stat().st_size >= 6 * pruned.stat().st_size
         before, after = (
-            tools.run(sys.executable, tools.shared("oracles/gpu-code"), x).stdout.splitlines() for x in (whole, pruned)
+            tools.run(sys.executable, shared("oracles/gpu-code"), x).stdout.splitlines() for x in (whole, pruned)
         )
         assert after == [line for line in before if "gfx906" in line] != []
         assert tools.run("readelf", "--all", "--wide", pruned).stderr == ""
@@ -181,7 +172,7 @@ def test_tensorflow_on_one_gpu():
     ],
 )
 def test_needs_of_published_wheels(project, requirement, profile, major, expected):
-    tools.shared("mirror/build")
+    shared("mirror/build")
     [found] = json.loads(project.run("needs", "--format", "json", wheel(requirement)).stdout)
     assert (found["profiles"], found["rocm_major"]) == ([profile], major)
     assert expected <= {need["name"] for need in found["needs"]}

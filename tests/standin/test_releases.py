@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import tools
+from support.needing import shared
 from support.project import snapshot
 from support.releases import ADDITION, in_root, on_standin, tensorflow_python, unloadable
 
@@ -48,9 +49,7 @@ def built(project):
 @pytest.fixture(scope="module")
 def stubs(project):
     """Packages that provide the names in the distros' table, and nothing of ROCm's."""
-    rows = [
-        line.split("|")[1:3] for line in tools.shared("distros.md").read_text().split("\n") if re.match(r"\| lib", line)
-    ]
+    rows = [line.split("|")[1:3] for line in shared("distros.md").read_text().split("\n") if re.match(r"\| lib", line)]
     sonames = {name for row in rows for name in re.findall(r"[\w+.-]+\.so[.\d]*", row[0])}
     packages = {part.split()[0].strip("*") for row in rows for part in row[1].split(",")}
     here = project.base / "stub"
@@ -97,7 +96,7 @@ def test_bare_names_load_from_the_runtime_package_alone(built, stubs, work):
 
 def test_kernel_compiles_with_the_runtime_rpm_alone(built, stubs, work):
     install("rpm", work / "root", stubs.rpm, built["6.3.3"].rpm[0])
-    assert "compiled" in in_root(work / "root", sys.executable, tools.shared("oracles/compile-kernel")).stdout
+    assert "compiled" in in_root(work / "root", sys.executable, shared("oracles/compile-kernel")).stdout
 
 
 def test_tensorflow_imports_with_the_runtime_package_and_not_without(built, stubs, work):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import rpmkit
 from rpmkit import Rpm
+from support.needing import need
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 URL = "https://repo.radeon.com/rocm/rhel9/{release}/main"
 LICENCE = {"share/doc/part/LICENSE.md": "licence\n"}
 
@@ -105,6 +105,7 @@ class Project:
         return {("/" + path).removeprefix("/opt/rocm/"): content for path, content in snapshot(target).items()}
 
     def git(self, *arguments):
+        need("git")
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "safe.directory=*"]
         return subprocess.run(
             ["git", *identity, *map(str, arguments)],

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 import standin
 from support import tools
+from support.needing import need, shared, unavailable
 from support.project import Project
 from support.server import serve
 
@@ -19,8 +20,8 @@ ADDITION = "import tensorflow as tf; print('sum', int(tf.constant(2) + tf.consta
 
 @contextmanager
 def on_standin(*releases, name="rocm-bin"):
-    tools.shared("mirror/build")
-    tools.need(*standin.TOOLS)
+    shared("mirror/build")
+    need(*standin.TOOLS)
     root, base = standin.mirror(*releases), Path(tempfile.mkdtemp(prefix="rocmpack-test-"))
     base.chmod(0o755)
     project = Project(base)
@@ -34,8 +35,8 @@ def on_standin(*releases, name="rocm-bin"):
 
 
 def in_root(root, *command, check=True):
-    tools.need("bwrap")
-    return tools.run(tools.shared("oracles/in-root"), root, *command, check=check)
+    need("bwrap")
+    return tools.run(shared("oracles/in-root"), root, *command, check=check)
 
 
 def unloadable(root, names):
@@ -56,7 +57,7 @@ def wheel(requirement):
 
 def tensorflow_python():
     if sys.version_info[:2] != (3, 11):
-        tools.unavailable(f"{TENSORFLOW} needs Python 3.11")
+        unavailable(f"{TENSORFLOW} needs Python 3.11")
     environment = standin.KEPT / "tensorflow"
     with FileLock(standin.KEPT / "tensorflow.lock"):
         if not (environment / "complete").exists():

@@ -1,4 +1,4 @@
-"""The distros' real tools, and what to do when one is missing."""
+"""The distros' real tools."""
 
 import hashlib
 import os
@@ -7,35 +7,13 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-import pytest
-
 from rocmpack.codec import zstd
-from support.project import CHECKOUT, clean_environment
+from support.needing import need, need_root
+from support.project import clean_environment
 
-SHARED = CHECKOUT.parent / "shared"
 ARCH_TOOLS = ("makepkg", "fakeroot", "bsdtar", "zstd")
 # Debian's defaults, but with every download refused, so that no test can reach AMD.
 MAKEPKG_CONF = "source /etc/makepkg.conf\nDLAGENTS=('https::/bin/false' 'http::/bin/false')\nPKGEXT=.pkg.tar.zst\n"
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def need(*tools):
-    if missing := [tool for tool in tools if not shutil.which(tool)]:
-        unavailable(f"needs {', '.join(missing)}")
-
-
-def need_root():
-    if os.geteuid():
-        unavailable("needs root, to install packages into a directory")
-
-
-def shared(path):
-    if not (SHARED / path).exists():
-        unavailable(f"needs ../shared/{path}")
-    return SHARED / path
 
 
 def run(*command, check=True, **options):

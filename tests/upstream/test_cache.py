@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from rpmkit import Rpm
+from support.needing import unavailable
 from support.project import Project, of_release, snapshot
-from support.tools import unavailable
 
 
 @pytest.mark.parametrize("section", ["rpms", "scans", "metadata"])

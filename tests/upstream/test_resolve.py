@@ -4,8 +4,8 @@ import pytest
 
 import rpmkit
 from rpmkit import Rpm, library
+from support.needing import shared
 from support.project import LICENCE, snapshot
-from support.tools import shared
 
 OFFERED = [
     *(Rpm(name) for name in ("a", "b", "c")),
