@@ -19,7 +19,7 @@ from rocmpack.lock import parse_lock
 from rocmpack.lock.inventory import format_inventory, parse_inventory
 from rocmpack.model import Elf, Entry
 from rocmpack.patterns import Patterns
-from rocmpack.recipe import parse_recipe
+from rocmpack.recipe.parse import parse_recipe
 from rocmpack.render import quote
 from rocmpack.render.cover import cover
 from rocmpack.rpm.header import read_header

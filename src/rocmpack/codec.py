@@ -44,6 +44,8 @@ class Decompressed:
             return self._stream.read(size)
         except EOFError as error:
             raise DamagedError("it is cut short") from error
+        except MemoryError as error:
+            raise DamagedError("its compressed data asks for more memory than there is") from error
         except (OSError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
             raise DamagedError(f"its compressed data is damaged ({error})") from error
 

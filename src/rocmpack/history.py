@@ -7,7 +7,7 @@ from pathlib import Path
 from rocmpack.errors import RocmpackError
 from rocmpack.lock import PINS, parse_lock
 from rocmpack.plan import Plan, make_plan
-from rocmpack.recipe import parse_recipe
+from rocmpack.recipe.parse import parse_recipe
 
 
 def committed_plan(root: Path, name: str, reference: str) -> Plan:

@@ -13,7 +13,8 @@ from rocmpack.lint.repository import INPUTS, Checkout, stamp_of
 from rocmpack.lint.rules import Finding
 from rocmpack.lock import PINS, Lock, Pins, TornLockError, format_lock, parse_lock, parse_pins
 from rocmpack.plan import Plan, make_plan
-from rocmpack.recipe import MAX_BYTES, Recipe, digest_of, parse_recipe
+from rocmpack.recipe import Recipe, digest_of
+from rocmpack.recipe.parse import MAX_BYTES, parse_recipe
 from rocmpack.render import render
 from rocmpack.render.steps import PRUNER
 

@@ -32,6 +32,8 @@ FAULTS = [
     ("moving-url", "${pkgver%.0}", "latest"),
     ("leftover-source", "6.1.0.60100-82", "6.0.2.60002-115"),
     ("leftover-source", "pkgver=6.1.0", "pkgver=6.2.0"),
+    ("leftover-source", "$_repo/rocm-core-6.1.0.60100", "${_repo/6.1/6.0.2}/rocprofiler-sdk-0.4.0"),
+    ("leftover-source", "rocm-core-6.1.0.60100-82.el9", "amdrocm-core7.13-7.13.0-1"),
     ("stripping-enabled", "'!strip'", "strip"),
     ("stripping-enabled", "options=", "# options="),
     ("non-spdx-licence", "'MIT'", "'custom:AMD'"),

@@ -22,13 +22,14 @@ def needs(project, path):
 
 
 def wheel(project, name, files):
+    (project.root / name).parent.mkdir(exist_ok=True)
     with zipfile.ZipFile(project.root / name, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, file in files.items():
             archive.writestr(path, file.data)
     return name
 
 
-@pytest.mark.parametrize("form", ["wheel", "directory", "binary"])
+@pytest.mark.parametrize("form", ["wheel", "wheelhouse", "directory", "binary"])
 def test_links_strings_and_data_are_found_without_running_anything(project, gcc, form):
     boom = '__attribute__((constructor)) void boom(void) { int creat(); creat("ran", 0600); }\n'
     opens = ["librocblas.so", "libhiprtc.so.5", "libGL.so.1", "ld.lld", "/opt/rocm-6.0.0/bin"]
@@ -37,6 +38,7 @@ def test_links_strings_and_data_are_found_without_running_anything(project, gcc,
     (project.root / "app/ext.so").write_bytes(binary.data)
     path = {
         "wheel": wheel(project, "app-1.0-py3-none-any.whl", {"app/ext.so": binary}),
+        "wheelhouse": (project.root / wheel(project, "wheels/app-1.0-py3-none-any.whl", {"ext.so": binary})).parent,
         "directory": "app",
         "binary": "app/ext.so",
     }[form]

@@ -50,6 +50,9 @@ class Handler(SimpleHTTPRequestHandler):
     def reply_flip(self, data):
         self.send(data[:-20] + bytes([data[-20] ^ 1]) + data[-19:])
 
+    def reply_misnamed(self, data):
+        self.send(data.replace(b"primary.xml", b"primbry.xml"))
+
     def reply_login(self, _data):
         self.send(b'<!DOCTYPE html><html><body><form><input type="password"></form></body></html>')
 

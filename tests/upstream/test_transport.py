@@ -38,6 +38,13 @@ def test_fault_that_happens_once_is_overcome(project, server, fault, victim):
     assert is_whole(project)
 
 
+def test_index_that_arrives_wrong_but_readable_is_read_again(project, server):
+    server.victim, server.faults = "repomd.xml", ["misnamed"]
+    project.run("bump", "6.1")
+    server.faults = ["misnamed"] * 10
+    assert "mid-update" in project.refused("bump", "6.1", "--cache", project.base / "cold")
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_that_persists_names_the_rpm_and_the_cause(project, server, fault):
     server.faults = [fault] * 10

@@ -30,7 +30,7 @@ def bump(release: str, name: str | None, dry_run: bool, allow_downgrade: bool, a
     """
     from rocmpack import bump as job
     from rocmpack.cli.progress import asking, gathering
-    from rocmpack.recipe import parse_recipe
+    from rocmpack.recipe.parse import parse_recipe
     from rocmpack.workspace import BUILT_IN, built_in_text
 
     workspace, key = options.workspace(), console.setting("key")
@@ -87,7 +87,7 @@ def outdated(name: str | None) -> None:
 
 
 def account_of(bumped: "Bumped") -> Iterator[str]:
-    from rocmpack.diff import as_text
+    from rocmpack.diff.summary import as_text
 
     yield from _account(bumped.plan, bumped.written, bumped.notes)
     if bumped.changes:

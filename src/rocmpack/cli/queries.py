@@ -25,15 +25,15 @@ def why(query: str, name: str | None) -> None:
 @options.form("text", "markdown", "json")
 def diff(reference: str, name: str | None, form: str) -> None:
     """Summarise what changed since a commit, by default HEAD."""
-    from rocmpack import diff as changes
+    from rocmpack.diff import compare, summary
     from rocmpack.history import committed_plan
     from rocmpack.lint import lint_upgrade, report
 
     workspace = options.workspace()
     after = workspace.plan(name)
     before = committed_plan(workspace.root, after.recipe.name, reference)
-    write = {"text": changes.as_text, "markdown": changes.as_markdown, "json": changes.as_json}[form]
-    click.echo(write(changes.compare(before, after)), nl=False)
+    write = {"text": summary.as_text, "markdown": summary.as_markdown, "json": summary.as_json}[form]
+    click.echo(write(compare(before, after)), nl=False)
     findings = lint_upgrade(before, after)
     click.echo(report.as_text(findings, console.paint), nl=False, err=form != "text")
     sys.exit(1 if findings else 0)

@@ -38,7 +38,7 @@ def init(
     from rocmpack.atomic import write_files
     from rocmpack.inputs import load_pkgbuild
     from rocmpack.needs import read_application
-    from rocmpack.recipe import parse_recipe
+    from rocmpack.recipe.parse import parse_recipe
     from rocmpack.workspace import BUILT_IN
 
     workspace = options.workspace()
@@ -77,7 +77,7 @@ def demo(directory: Path) -> None:
     from rocmpack import bump
     from rocmpack.cli.pinning import account_of
     from rocmpack.cli.progress import gathering
-    from rocmpack.recipe import parse_recipe
+    from rocmpack.recipe.parse import parse_recipe
     from rocmpack.workspace import Workspace
 
     workspace, text = Workspace(directory), (SAMPLE / "recipe.toml").read_text(encoding="utf-8")

@@ -10,7 +10,7 @@ from rocmpack.bash.expand import SEVERAL, UNKNOWN, expand_value, is_known
 from rocmpack.errors import counted, some
 from rocmpack.lint.rules import Problem, Problems, rule
 from rocmpack.patterns import matches_any
-from rocmpack.release import coded_release, read_release, under_usual_prefix
+from rocmpack.release import Release, read_release, release_of_rpm, under_usual_prefix
 
 if TYPE_CHECKING:
     from rocmpack.bash.pkgbuild import Pkgbuild
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SUMS = ("cksums", "md5sums", "sha1sums", "sha224sums", "sha256sums", "sha384sums", "sha512sums", "b2sums")
 _IN_SRCINFO = ("pkgver", "pkgrel", "epoch", "pkgdesc", "url", "arch", "license", "options", "noextract")
 _IN_SRCINFO_BY_ARCH = ("source", "depends", "makedepends", "optdepends", "provides", "conflicts", *SUMS)
+_PACKAGES = (".rpm", ".deb")
 _VCS = re.compile(r"(git|svn|hg|bzr|fossil)[+:]")
 _SIGNATURE = re.compile(r"\.(sig|sign|asc)$")
 
@@ -55,10 +56,15 @@ def skipped_checksum(facts: Handwritten) -> Problems:
         if not sums or SEVERAL in "".join([*facts.pkgbuild.get(array), *map("".join, sums.values())]):
             continue
         signed = {_SIGNATURE.sub("", each.filename) for each in sources if _SIGNATURE.search(each.filename)}
-        for source, *values in zip(sources, *sums.values(), strict=False):
-            is_exempt = _VCS.match(source.url) or _SIGNATURE.sub("", source.filename) in signed
-            if set(values) == {"SKIP"} and "://" in source.url and not is_exempt:
-                yield facts.problem(min(sums), source.filename, f"{source.filename} is not checked", "run updpkgsums")
+        unchecked = [
+            source.filename
+            for source, *values in zip(sources, *sums.values(), strict=False)
+            if set(values) == {"SKIP"}
+            and ("://" in source.url or source.filename.endswith(_PACKAGES))
+            and not (_VCS.match(source.url) or _SIGNATURE.sub("", source.filename) in signed)
+        ]
+        if unchecked:
+            yield facts.problem(min(sums), unchecked[0], f"SKIP is the checksum of {some(unchecked)}", "run updpkgsums")
 
 
 @rule("plain-http", "error", "pkgbuild")
@@ -88,9 +94,7 @@ def leftover_source(facts: Handwritten) -> Problems:
     """A source is from another ROCm release than the rest, or than pkgver: a line was missed in the last update."""
     by_release = defaultdict(list)
     for source in facts.pkgbuild.sources():
-        version = re.search(r"[-_](\d[\d.]*)[-~.].*(?:rpm|deb)$", source.url.rpartition("/")[2] or source.filename)
-        is_driver = "amdgpu" in source.url  # the driver stack has release numbers of its own
-        if version and not is_driver and (release := coded_release(version[1])):
+        if release := _release_of(source.url or source.filename):
             by_release[release].append(source)
     pkgver = facts.pkgbuild.first("pkgver")
     stated = read_release(pkgver)
@@ -104,11 +108,21 @@ def leftover_source(facts: Handwritten) -> Problems:
             yield facts.problem(sources[0].array, sources[0].filename, message, "update the file name and its checksum")
 
 
+def _release_of(url: str) -> Release | None:
+    """By the file's name, or else by its directory. The driver stack has release numbers of its own."""
+    directory, _, filename = url.rpartition("/")
+    named = re.match(r"(.*?)[-_](\d[\d.]*)[-~.]", filename)
+    if "amdgpu" in url or not filename.endswith(_PACKAGES):
+        return None
+    directories = map(read_release, directory.partition("/rocm/")[2].split("/"))
+    return (release_of_rpm(named[1], named[2]) if named else None) or next(filter(None, directories), None)
+
+
 @rule("stripping-enabled", "error", "pkgbuild")
 def stripping_enabled(facts: Handwritten) -> Problems:
     """makepkg strips binaries unless told not to, and that removes sections that ROCm's GPU code needs."""
     pkgbuild = facts.pkgbuild
-    is_repack = any(each.filename.endswith((".rpm", ".deb")) for each in pkgbuild.sources())
+    is_repack = any(each.filename.endswith(_PACKAGES) for each in pkgbuild.sources())
     options = [value for values in (pkgbuild.get("options"), *pkgbuild.overrides("options")) for value in values]
     if (
         (is_repack or pkgbuild.first("pkgname").endswith("-bin"))

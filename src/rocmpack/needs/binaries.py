@@ -31,7 +31,9 @@ def read_binaries(path: Path) -> Iterator[AppBinary]:
     if path.is_dir():
         for directory, _, names in sorted(os.walk(path)):
             for file in (Path(directory, name) for name in sorted(names)):
-                if file.is_file() and not file.is_symlink():
+                if file.is_file() and file.suffix == ".whl":
+                    yield from _read_wheel(file)
+                elif file.is_file() and not file.is_symlink():
                     yield from _read_file(file, str(file.relative_to(path)))
     elif path.suffix.lower() in (".whl", ".zip"):
         yield from _read_wheel(path)

@@ -51,7 +51,7 @@ class Repository:
     def __init__(self, url: str, transport: Transport, store: Store) -> None:
         """Raises `NotFoundError` if there is no repository at `url`."""
         self.url, self._transport, self._store = url, transport, store
-        self._parts = transport.read(f"{url}/repodata/repomd.xml", _parse_index)
+        self._parts = self._read_index()
 
     def packages(self) -> list[Package]:
         try:
@@ -73,16 +73,28 @@ class Repository:
         return found
 
     def _records(self, kind: str) -> Iterator[Element]:
-        location, checksum, size = self._parts[kind]
-        url = f"{self.url}/{location}"
         try:
-            path = self._store(
-                checksum, lambda file: self._transport.download(url, file, checksum, size, lambda _: None)
-            )
+            path = self._download(self._parts[kind])
+        except RocmpackError:
+            # The index has no checksum of its own, and may have arrived damaged or been replaced since.
+            asked_for, self._parts = self._parts[kind], self._read_index()
+            if self._parts.get(kind, asked_for) == asked_for:
+                raise
+            path = self._download(self._parts[kind])
+        with path.open("rb") as file:
+            yield from _iterate(Decompressed(file, SUFFIXES.get(Path(self._parts[kind].location).suffix, "")))
+
+    def _read_index(self) -> dict[str, _Part]:
+        return self._transport.read(f"{self.url}/repodata/repomd.xml", _parse_index)
+
+    def _download(self, part: _Part) -> Path:
+        def complete(partial: Path) -> None:
+            self._transport.download(f"{self.url}/{part.location}", partial, part.checksum, part.size, lambda _: None)
+
+        try:
+            return self._store(part.checksum, complete)
         except NotFoundError as error:
             raise RocmpackError(error.message, MID_UPDATE) from error
-        with path.open("rb") as file:
-            yield from _iterate(Decompressed(file, SUFFIXES.get(Path(location).suffix, "")))
 
 
 def _iterate(stream: Decompressed) -> Iterator[Element]:
