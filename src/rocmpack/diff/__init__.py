@@ -1,15 +1,12 @@
 """What changed between two plans, in the terms that a reviewer acts on."""
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
-import msgspec
 from msgspec import Struct
 
-from rocmpack.errors import human_size, some
-from rocmpack.model import HALVES, basename, is_licence_text, library_stem, printable, shown, soname_of
+from rocmpack.model import HALVES, basename, is_licence_text, library_stem, shown, soname_of
 from rocmpack.plan import Plan, gpus
 from rocmpack.plan.system import LICENCES
 from rocmpack.render import render

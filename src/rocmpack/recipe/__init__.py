@@ -1,18 +1,13 @@
 """The recipe: what a maintainer wants, for any number of releases. `docs/recipes.md` is the reference."""
 
 import hashlib
-import re
-import tomllib
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Iterable
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
-from packaging.specifiers import InvalidSpecifier
 
-from rocmpack import knowledge
-from rocmpack.errors import RocmpackError, suggestion
-from rocmpack.model import Half, Role, printable
+from rocmpack.model import Half, Role
 from rocmpack.patterns import matches_any
 from rocmpack.release import Release
 
