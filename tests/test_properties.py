@@ -97,7 +97,7 @@ def test_damaged_bundle_reads_the_same_from_a_sparse_copy(changes, version):
 @cache
 def fat():
     need("gcc")
-    return gpu.fat_library("libfat.so.1", [gpu.bundle(size=9000)]).data
+    return gpu.fat_library("libfat.so.1", [gpu.bundle(size=9000)], ("-Wl,--no-as-needed", "-lc")).data
 
 
 @given(edits, st.booleans())

@@ -1,3 +1,4 @@
+import io
 import struct
 import sys
 
@@ -47,6 +48,15 @@ def test_library_that_is_not_understood_is_left_whole_and_reported(work, bundles
     path.write_bytes(data)
     assert reason in pruned(path, "gfx906").stderr
     assert (path.read_bytes(), list(work.iterdir())) == (data, [path])
+
+
+def test_section_that_claims_to_be_endless_is_not_walked(work):
+    path, data = work / "libfat.so.1", gpu.fat_library("libfat.so.1", BUNDLES).data
+    wrappers = pruner.Library(io.BytesIO(data)).wrappers
+    path.write_bytes(
+        data.replace(pruner.SECTION.pack(*wrappers), pruner.SECTION.pack(*wrappers._replace(size=1 << 60)))
+    )
+    assert "point outside it" in pruned(path, "gfx906").stderr
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -4,12 +4,14 @@ import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.common.utils import struct_parse
 from elftools.elf.dynamic import Dynamic
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
 from rocmpack.codec import CHUNK
 from rocmpack.elf.bundles import gpu_code_of
@@ -112,15 +114,19 @@ class Binary:
                 elif info >> 4 == _STB_GLOBAL:
                     undefined.add(name)
         definitions = self._section(b".gnu.version_d")
-        versions = frozenset(next(names).name for _, names in definitions.iter_versions()) if definitions else ()
+        rows = self._version_rows(definitions) if isinstance(definitions, GNUVerDefSection) else ()
+        versions = [name.name for _, names in rows for name in islice(names, 1)]
         return Symbols(frozenset(defined), frozenset(undefined), frozenset(versions), tuple(self._versions_needed()))
 
     def _versions_needed(self) -> Iterator[tuple[str, str]]:
-        if section := self._section(b".gnu.version_r"):
-            if section.num_versions() * 16 > self._extent(section)[1]:
-                raise ValueError("its version table is longer than its section")
-            for library, versions in section.iter_versions():
+        if isinstance(section := self._section(b".gnu.version_r"), GNUVerNeedSection):
+            for library, versions in self._version_rows(section):
                 yield from ((library.name, version.name) for version in versions)
+
+    def _version_rows(self, section: Any) -> Any:
+        if section.num_versions() * 16 > self._extent(section)[1]:
+            raise ValueError("a version table is longer than its section")
+        return section.iter_versions()
 
     def _highest_versions(self) -> tuple[str, ...]:
         highest = {}

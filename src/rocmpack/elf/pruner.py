@@ -25,7 +25,7 @@ BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 PAGE = 4096
 MAX_BUNDLE_ENTRIES = 512
 PT_LOAD, PT_INTERP, PT_PHDR = 1, 3, 6
-SHT_RELA, R_X86_64_RELATIVE = 4, 8
+SHT_PROGBITS, SHT_RELA, SHT_NOBITS, R_X86_64_RELATIVE = 1, 4, 8, 8
 FILE_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT, SECTION, RELOCATION = struct.Struct("<IIQQQQQQ"), struct.Struct("<IIQQQQIIQQ"), struct.Struct("<QQq")
 WRAPPER_SIZE, WRAPPER_POINTER = 24, 8
@@ -112,6 +112,10 @@ class Library:
             raise NotUnderstoodError("it is not an x86-64 shared library with sections")
         self.segments = [Segment(*row) for row in SEGMENT.iter_unpack(self.read(segments_at, segments * SEGMENT.size))]
         self.sections = [Section(*row) for row in SECTION.iter_unpack(self.read(sections_at, sections * SECTION.size))]
+        extents = [(x.offset, x.file_size, x.address) for x in self.segments]
+        extents += [(x.offset, x.size * (x.kind != SHT_NOBITS), x.address) for x in self.sections]
+        if any(offset + size > self.size or address >> 48 for offset, size, address in extents):
+            raise NotUnderstoodError("its tables point outside it")
         self._names = self.read(self.sections[names].offset, self.sections[names].size)
         if any(segment.kind == PT_INTERP for segment in self.segments):
             raise NotUnderstoodError("it is a program")
@@ -126,7 +130,7 @@ class Library:
 
     def _section(self, name: bytes) -> Section:
         found = [each for each in self.sections if self._names.startswith(name + b"\0", each.name)]
-        if len(found) != 1:
+        if len(found) != 1 or found[0].kind != SHT_PROGBITS:
             raise NotUnderstoodError(f"it has no single {name.decode()} section")
         return found[0]
 
