@@ -24,6 +24,7 @@ MISTAKES = [
     ({"tables": "[slim]\nprune_libraries = true"}, "no GPU is named", "gfx ="),
     ({"tables": '[[file]]\npath = "../../x"\ntext = ""'}, "not a plain path", "without . or .."),
     ({"tables": '[sonames]\n"liba.so.1" = "a b"'}, "not a package name", "lower-case"),
+    ({"tables": '[[conflict]]\npaths = ["a"]\nwinner = "rocblass"'}, "winner rocblass", "did you mean rocblas?"),
     ({"rpms": ["rocblass"]}, "no rpm named rocblass", "did you mean rocblas?"),
     ({"source": 'unsigned = true\nskip = ["rocblass"]'}, "no rpm named rocblass", "did you mean rocblas?"),
 ]

@@ -62,7 +62,7 @@ def adopt(pkgbuild: Pkgbuild, where: str) -> Adopted:
     settings: dict[str, object] = {
         "maintainer": maintainer[1] if maintainer else "",
         "description": pkgbuild.first("pkgdesc"),
-        "homepage": pkgbuild.first("url"),
+        "homepage": re.split(r"[?#]", pkgbuild.first("url"))[0],
         "epoch": int(pkgbuild.first("epoch")) if pkgbuild.first("epoch").isdecimal() else 0,
         "source": source,
     }

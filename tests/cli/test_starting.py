@@ -14,11 +14,12 @@ from support.project import snapshot
 from support.tools import run
 
 HANDWRITTEN = """\
-# Maintainer: Old Hand <old@example.invalid>
+# Maintainer: Name <old@example.invalid>
 pkgname=old-bin
 pkgver=6.1.0
 epoch=1
 pkgdesc="ROCm by hand"
+url=https://example.invalid/rocm#readme
 depends=(numactl)
 _base=http://repo.radeon.com/rocm/rhel9/6.1/main
 source=($_base/{rocblas,rocm-core6.1.0}-1.0.0.60100-82.el9.x86_64.rpm fix.patch)
@@ -48,8 +49,9 @@ def test_init_from_a_pkgbuild_gives_a_recipe_that_bumps(project):
     recipe = project.root / "recipes/old-bin.toml"
     assert tomllib.loads(recipe.read_text()) == {
         "name": "old-bin",
-        "maintainer": "Old Hand <old@example.invalid>",
+        "maintainer": "Name <old@example.invalid>",
         "description": "ROCm by hand",
+        "homepage": "https://example.invalid/rocm",
         "epoch": 1,
         "source": {
             "url": "https://repo.radeon.com/rocm/rhel9/{release}/main",

@@ -167,6 +167,14 @@ def test_amds_own_layout_is_found_through_absolute_links(project, root):
     assert "there is no ROCm" in project.refused("doctor", "--root", "root")
 
 
+def test_prefix_elsewhere_is_found_by_rocm_path(project, root):
+    shutil.rmtree(root / "etc")
+    (root / "opt/rocm").rename(root / "elsewhere")
+    assert doctor(project, "app", "--gfx", "gfx90a", ROCM_PATH="/elsewhere") == {("missing-icd", "libamdocl64.so")}
+    put(root, "usr/lib/libamdhip64.so.6", library("libamdhip64.so.6"))
+    assert "in /usr" in project.refused("doctor", "--root", "root", env={"ROCM_PATH": "/usr"})
+
+
 def test_running_system_is_examined_without_root_option(project, root):
     view = ("bwrap", "--dev-bind", "/", "/", "--bind", root / "opt", "/opt", *project.command("doctor", "app"))
     done = run(*view, cwd=project.root, env=project.env, check=False)

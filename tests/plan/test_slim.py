@@ -82,6 +82,11 @@ def test_keep_takes_the_closure_of_links_opened_names_and_data(project):
     assert "libgomp" not in (project.out / ".SRCINFO").read_text()
 
 
+def test_what_is_to_be_kept_and_is_not_there_is_reported(project):
+    project.bump({"share/a": ""}, tables='[keep]\nlibraries = ["librocblass.so"]\npaths = ["share/a", "share/b"]')
+    assert project.findings() == {("unmatched-pattern", "librocblass.so"), ("unmatched-pattern", "share/b")}
+
+
 def test_size_answers_from_the_lock_and_predicts_the_saving(project):
     fat = gpu.fat_library("libfat.so.1", [gpu.bundle(("gfx906", "gfx90a"))])
     project.bump(Rpm("rocblas", DATA | LICENCE), Rpm("fat-devel", {"lib/libfat.so.1": fat, "lib/libfat.a": "x" * 5000}))

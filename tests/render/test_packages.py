@@ -62,7 +62,7 @@ gfx = ["gfx906"]
 prune_libraries = true
 """
 TOP = r"""
-maintainer = "Zoë %{lua: error()} <z@example.invalid>"
+maintainer = "Nämé %{lua: error()} <z@example.invalid>"
 description = "It's \"$(touch ran)\" `touch ran` 100% %(touch ran) \\ ok!"
 epoch = 3
 """

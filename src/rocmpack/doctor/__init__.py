@@ -12,7 +12,7 @@ from rocmpack.doctor.machine import Machine
 from rocmpack.lint.contents import Contents
 from rocmpack.lint.installation import Examination
 from rocmpack.lint.rules import RULES, Finding, in_order, run
-from rocmpack.model import basename, is_library, library_stem, parent, soname_of, within
+from rocmpack.model import PREFIX, basename, is_library, library_stem, parent, soname_of, within
 from rocmpack.needs import Application
 from rocmpack.plan import gpus
 from rocmpack.release import read_release, version_order
@@ -95,7 +95,10 @@ def _check_data(applications: Sequence[Application], machine: Machine, found: Ex
 def _check_gpus(contents: Contents, linker: Linker, found: Examination) -> None:
     """Only the libraries that get loaded count."""
     stems = {library_stem(soname_of(each.entry)) for each in linker.reached}
-    everything = gpus.with_dataless(gpus.targets_by_library(contents.tree.entries.values()), stems)
+    entries = (
+        structs.replace(x, path=PREFIX + x.path.removeprefix(found.prefix)) for x in contents.tree.entries.values()
+    )
+    everything = gpus.with_dataless(gpus.targets_by_library(entries), stems)
     unused = set(map(library_stem, found.offered)) | knowledge.libraries().libraries.keys()
     found.targets = {name: each for name, each in everything.items() if name.removesuffix(".so") not in unused - stems}
 

@@ -5,13 +5,14 @@ import re
 from functools import cache
 from pathlib import Path
 
+from rocmpack import knowledge
 from rocmpack.artifacts import read_directory, read_entry
 from rocmpack.elf.binary import DAMAGE, Binary, Symbols
 from rocmpack.errors import RocmpackError
 from rocmpack.lint.host import VENDORS
 from rocmpack.model import PREFIX, Entry
 from rocmpack.release import version_order
-from rocmpack.tree import Tree
+from rocmpack.tree import SYSTEM_DIRECTORIES, Tree
 
 _TOPOLOGY = "sys/class/kfd/kfd/topology/nodes"
 
@@ -49,7 +50,8 @@ class Machine(Tree):
     def prefix_at(self, path: str) -> str:
         """The real directory of the ROCm at `path`; empty if there is none."""
         for library in (self.resolve(f"{path}/{name}") for name in ("lib", "lib64")):
-            if library and any("so" in name.split(".") for name in self.names_in(library.path)):
+            is_own = library and library.path not in SYSTEM_DIRECTORIES
+            if library and is_own and any(map(knowledge.is_rocm_name, self.names_in(library.path))):
                 return library.path.rpartition("/")[0]
         return ""
 
@@ -59,7 +61,7 @@ class Machine(Tree):
         places = [*filter(None, [rocm_path]), PREFIX, *sorted(versioned, key=version_order, reverse=True)]
         if prefix := next(filter(None, map(self.prefix_at, places)), ""):
             return prefix
-        hint = "name the tree's root with --root, or set ROCM_PATH to the installation"
+        hint = "name the tree's root with --root, or set ROCM_PATH; a distro's own ROCm in /usr cannot be examined"
         raise RocmpackError(f"there is no ROCm in {self.root}{PREFIX} or beside it", hint)
 
     def gpus(self) -> list[str]:

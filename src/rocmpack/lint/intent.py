@@ -31,8 +31,12 @@ def unmet_expectation(plan: Plan) -> Problems:
             close = nearest(name, offered, 0.85)
             yield Problem(name, f"{name} does not load with runtime alone" + f"; {close} does" * bool(close), hint)
     for path in expect.paths:
-        if not runtime.resolve(installed(path)) and not any(map(Patterns([path]).__contains__, runtime.entries)):
+        if not _exists(path, runtime):
             yield Problem(path, f"{shown(path)} does not exist with runtime alone", hint)
+
+
+def _exists(pattern: str, tree: Tree) -> bool:
+    return bool(tree.resolve(installed(pattern))) or any(map(Patterns([pattern]).__contains__, tree.entries))
 
 
 @rule("unaccounted-script", "warning", "recipe")
@@ -97,6 +101,10 @@ def _unmatched(plan: Plan) -> Iterator[tuple[str, str]]:
     for move in in_force(recipe.move, release):
         if not any(f"{old}/".startswith(f"{installed(move.source)}/") for old, _ in plan.unpacked.moves):
             yield "[[move]]", move.source
+    if recipe.keep:
+        loader = Loader(plan.tree, plan.loader_directories)
+        yield from (("[keep]", name) for name in recipe.keep.libraries if not loader.find(name))
+        yield from (("[keep]", path) for path in recipe.keep.paths if not _exists(path, plan.tree))
     source = recipe.source_for(release)
     for glob in source.at(release).skip if source else ():
         if not any(matches_any(name, [glob]) for name in plan.lock.pins.skipped):

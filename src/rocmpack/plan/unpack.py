@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from rocmpack.errors import RocmpackError
+from rocmpack.errors import RocmpackError, suggestion
 from rocmpack.lock import Lock, Pin
 from rocmpack.model import PREFIX, Entry, ancestors, basename, installed, parent, shown, within
 from rocmpack.patterns import Patterns, matches_any
@@ -76,6 +76,11 @@ def moved(path: str, moves: Sequence[tuple[str, str]]) -> str:
 def _settle_overlaps(
     recipe: Recipe, lock: Lock, shared: dict[str, list[Placement]]
 ) -> tuple[list[str], list[Clash], list[str]]:
+    for conflict in in_force(recipe.conflict, lock.release):
+        pinned = lock.inventories.keys()
+        if not any(matches_any(name, [conflict.winner]) for name in pinned):
+            hint = suggestion(conflict.winner, pinned, "name a pinned rpm, or limit the table to other releases")
+            raise RocmpackError(f"{recipe.path}: the winner {conflict.winner} is no rpm of {lock.release}", hint)
     choices = [(Patterns(each.paths), each.winner) for each in in_force(recipe.conflict, lock.release)]
     losers: dict[str, set[str]] = defaultdict(set)
     clashes, overlaps = [], []
