@@ -44,4 +44,5 @@ def test_staging_adds_to_a_root_but_never_mixes_two_rocms(project):
     project.run("stage", "rootfs", "--devel")
     assert (project.root / "rootfs/etc/passwd").read_text() == "theirs"
     assert "remove it first" in project.refused("stage", "rootfs")
+    assert "is not a directory" in project.refused("stage", "rootfs/etc/passwd/here")
     assert ".tar or .tar.zst" in project.refused("stage", "layer.tar.gz")

@@ -73,6 +73,8 @@ def undone_directories() -> Iterator[list[Path]]:
 
 def make_directory(directory: Path, made: list[Path]) -> None:
     if not directory.is_dir():
+        if os.path.lexists(directory):
+            raise RocmpackError(f"{directory} is not a directory", "move it away, or choose another place")
         make_directory(directory.parent, made)
         directory.mkdir()
         made.append(directory)

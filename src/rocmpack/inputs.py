@@ -28,10 +28,9 @@ def lint_paths(paths: Sequence[Path]) -> list[Finding]:
 
     findings, built = [], []
     for path in paths:
-        if path.suffix == ".toml" or Workspace(path).names():
-            workspace, name = (
-                (Workspace.around(path.parent), path.stem) if path.suffix == ".toml" else (Workspace(path), None)
-            )
+        is_recipe = path.suffix == ".toml"
+        if is_recipe or Workspace(path).names() or path.name == "recipes":
+            workspace, name = Workspace.around(path.parent if is_recipe else path), path.stem if is_recipe else None
             findings += [structs.replace(x, file=str(workspace.root / x.file)) for x in lint_workspace(workspace, name)]
         elif (path / "PKGBUILD").is_file() or not (path.is_dir() or artifacts.is_package(path)):
             findings += _lint_pkgbuild(path / "PKGBUILD" if path.is_dir() else path)

@@ -49,7 +49,7 @@ def _facts(plan: Plan, placement: Placement) -> Iterator[tuple[str, str]]:
     entry, name = placement.entry, plan.recipe.name
     end = plan.placements.get(plan.tree.route(entry.path).end) if placement.role != "drop" else None
     files = {pin.name: pin.filename for pin in plan.lock.pins.rpm}
-    yield "rpm", files.get(placement.rpm, "none" if entry.kind == "dir" else "none; rocmpack makes it")
+    yield "rpm", "" if entry.kind == "dir" else files.get(placement.rpm, "none; rocmpack makes it")
     if entry.kind == "link":
         origin = f", from {files[end.rpm]}" if end and end.rpm and end.entry.kind != "dir" else ""
         yield "leads to", f"{shown(end.entry.path) or PREFIX}{origin}" if end else entry.target

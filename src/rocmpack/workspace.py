@@ -41,7 +41,7 @@ class Workspace:
         """The directory itself, unless it is `recipes` or `out/NAME` of a workspace."""
         real = directory.absolute()
         if real.name == "recipes" and any(real.glob("*.toml")):
-            return cls(directory / "..")
+            return cls(directory.parent if directory.name else directory / "..")
         if real.parent.name == "out" and (real.parent.parent / "recipes" / f"{real.name}.toml").is_file():
             return cls(real.parent.parent)
         return cls(directory)

@@ -137,4 +137,5 @@ def test_pins_made_without_signatures_are_checked_once_they_are_asked_for(projec
 def test_key_file_that_is_no_key_is_refused(project):
     project.publish(PART)
     project.write_recipe(["part"], source="")
+    assert "cannot read the key" in project.refused("bump", "6.1", "--key", "absent")
     assert "not one OpenPGP public key" in project.refused("bump", "6.1", "--key", project.recipe_file)

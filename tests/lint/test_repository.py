@@ -69,6 +69,12 @@ def test_recipe_is_compared_with_the_release(project, case):
         assert project.findings() == set()
 
 
+@pytest.mark.parametrize("path", [".", "recipes", "recipes/trial-bin.toml"])
+def test_repository_can_be_named(project, path):
+    project.bump({}, top="")
+    assert [each["file"] for each in project.report("lint", path)] == ["recipes/trial-bin.toml"]
+
+
 def test_comment_in_the_recipe_changes_nothing(project):
     project.bump({})
     edit(project.recipe_file, "[source]", "# why\n[source]")

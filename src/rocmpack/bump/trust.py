@@ -61,6 +61,10 @@ class Trust:
         if self.key_file:
             try:
                 key = parse_key(self.key_file.read_bytes())
+            except OSError as error:
+                raise RocmpackError(
+                    f"cannot read the key {self.key_file}: {error.strerror}", "correct --key or ROCMPACK_KEY"
+                ) from error
             except DamagedError as error:
                 raise RocmpackError(
                     f"{self.key_file}: {error.message}", "export the key with gpg --export --armor"

@@ -20,8 +20,10 @@ def check_targets(gfx: Iterable[str], entries: Iterable[Entry], release: Release
     by_library = gpus.targets_by_library(entries)
     available = gpus.supported_targets(by_library) or by_library.get(gpus.BITCODE, set())
     for target in gfx:
+        if not available:
+            raise RocmpackError(f"{where}: release {release} has no files for particular GPUs", "name no GPU for it")
         if target not in available:
-            message = f"{where}: release {release} has nothing for {target}\nIt has {gpus.listed(available) or 'none'}"
+            message = f"{where}: release {release} has nothing for {target}\nIt has {gpus.listed(available)}"
             raise RocmpackError(message, knowledge.override_hint(target, available) or "choose one of those")
 
 
