@@ -62,6 +62,10 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
+def with_ancestors(paths: set[str]) -> set[str]:
+    return paths | {above for path in paths for above in ancestors(path)}
+
+
 def within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory + "/")
 

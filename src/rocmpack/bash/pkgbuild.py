@@ -110,7 +110,7 @@ class Pkgbuild:
     def _words(self, text: str) -> list[str]:
         words: list[str] = []
         try:
-            for _, word in split_words(text):
+            for word in split_words(text):
                 words += expand_words(word, self.variables)
                 if len(words) > MAX_WORDS or re.match(r"\[.*\]=", word):
                     return [SEVERAL]

@@ -34,16 +34,16 @@ def unit_end(text: str, at: int, in_double_quotes: bool = False) -> int:
     return at + 1
 
 
-def units(text: str, in_double_quotes: bool = False) -> Iterator[tuple[int, str]]:
+def units(text: str) -> Iterator[tuple[int, str]]:
     at = 0
     while at < len(text):
-        end = unit_end(text, at, in_double_quotes)
+        end = unit_end(text, at)
         yield at, text[at:end]
         at = end
 
 
-def split_words(text: str) -> Iterator[tuple[int, str]]:
-    """The words between an array's brackets, each with where it starts. Comments are left out."""
+def split_words(text: str) -> Iterator[str]:
+    """The words between an array's brackets. Comments are left out."""
     at = 0
     while at < len(text):
         if text[at] in _SPACE or text.startswith("\\\n", at):
@@ -54,7 +54,7 @@ def split_words(text: str) -> Iterator[tuple[int, str]]:
             start = at
             while at < len(text) and text[at] not in _SPACE:
                 at = unit_end(text, at)
-            yield start, text[start:at]
+            yield text[start:at]
 
 
 def expand_braces(word: str) -> list[str]:

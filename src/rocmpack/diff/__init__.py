@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from rocmpack.model import HALVES, basename, is_licence_text, library_stem, shown, soname_of
+from rocmpack.model import HALVES, basename, is_licence_text, library_stem, parent, shown, soname_of
 from rocmpack.plan import Plan, gpus
 from rocmpack.plan.system import LICENCES
 from rocmpack.render import render
@@ -60,6 +60,7 @@ def compare(old: Plan, new: Plan) -> Changes:
         for path, each in new.placements.items()
         if each.entry.kind != "dir" and old.placements.get(path, each).role != each.role
     ]
+    old_sizes, new_sizes = _sizes(old), _sizes(new)
     packages_changed = not is_same_release or _built_from(old) != _built_from(new)
     return Changes(
         version=Pair(full_version(old), full_version(new)),
@@ -79,7 +80,7 @@ def compare(old: Plan, new: Plan) -> Changes:
         licence_texts=_delta(_licence_texts(old), _licence_texts(new)),
         licences=_delta(*({pin.licence for pin in plan.sources} for plan in (old, new))),
         scripts=_delta(_scripts(old), _scripts(new)),
-        sizes={what: (size, _sizes(new)[what]) for what, size in _sizes(old).items()},
+        sizes={what: (size, new_sizes[what]) for what, size in old_sizes.items()},
         packages_changed=packages_changed,
         pkgrel_is_stale=packages_changed and full_version(old) == full_version(new),
     )
@@ -120,7 +121,7 @@ def _sonames(plan: Plan) -> dict[str, list[str]]:
     """The public ones, by stem."""
     found = defaultdict(set)
     for path, library in library_names(plan.tree):
-        if path.rpartition("/")[0] in plan.loader_directories:
+        if parent(path) in plan.loader_directories:
             found[library_stem(soname_of(library))].add(soname_of(library))
     return {stem: sorted(names) for stem, names in found.items()}
 

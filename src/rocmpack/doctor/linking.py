@@ -8,8 +8,9 @@ from rocmpack import knowledge
 from rocmpack.doctor.machine import Machine
 from rocmpack.elf.binary import Symbols
 from rocmpack.lint.installation import Examination, Mismatch
-from rocmpack.model import Entry, basename, library_stem, parent, within
+from rocmpack.model import Entry, library_stem, parent, within
 from rocmpack.needs import Application
+from rocmpack.needs.binaries import bundled_names
 from rocmpack.tree import Loader, configured_directories
 
 
@@ -30,7 +31,7 @@ class Linker:
             root: Loader(root, directories),
         }
         self._host = host
-        self.reached: dict[Loaded, None] = {}
+        self.reached: set[Loaded] = set()
 
     def find(self, name: str, requester: Loaded | None = None) -> Loaded | None:
         """A ROCm library is never taken from the host, which would hide that the root lacks it."""
@@ -47,7 +48,7 @@ class Linker:
             if library is None:
                 self._found.libraries[name].append(application.name)
         loaded = self.load(filter(None, libraries.values()))
-        bundled = {name for each in application.binaries for name in (basename(each.path), each.elf.soname)}
+        bundled = bundled_names(application.binaries)
         needed = {
             pair for each in application.binaries for pair in each.symbols.versions_needed if pair[0] not in bundled
         }
@@ -60,7 +61,7 @@ class Linker:
         """Load these, with all that they link and open. Returns all of that."""
         loaded = self._closure(roots, with_opened=True)
         for binary in (each for each in loaded if each not in self.reached and self._is_rocms(each)):
-            self.reached[binary] = None
+            self.reached.add(binary)
             self.note_missing(binary, self._found.libraries)
             linked = self._closure([binary], with_opened=False)
             is_whole = all(self.find(name, each) for each in linked if each.entry.elf for name in each.entry.elf.needed)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from rocmpack import knowledge
 from rocmpack.errors import some
 from rocmpack.model import basename, library_stem, printable
-from rocmpack.needs.binaries import AppBinary, read_binaries
+from rocmpack.needs.binaries import AppBinary, bundled_names, read_binaries
 from rocmpack.needs.profiles import is_package_list, listed_packages, major_in, profiles, wheel_package
 from rocmpack.patterns import matches_any
 
@@ -43,7 +43,7 @@ def read_application(path: Path) -> Application:
     is_list = not path.is_dir() and is_package_list(path)
     binaries = [] if is_list else list(read_binaries(path))
     packages = listed_packages(path) if is_list else [wheel_package(path.name)]
-    bundled = {name for each in binaries for name in (basename(each.path), each.elf.soname)}
+    bundled = bundled_names(binaries)
     evidence: dict[tuple[Kind, str], list[str]] = defaultdict(list)
     for kind, name, source in _seen_in(binaries):
         evidence[kind, name].append(source)

@@ -4,7 +4,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -12,7 +12,7 @@ from rocmpack.codec import CHUNK
 from rocmpack.elf.binary import DAMAGE, Binary, Symbols
 from rocmpack.elf.examine import is_host_binary, seekable_copy
 from rocmpack.errors import DamagedError, RocmpackError
-from rocmpack.model import Elf
+from rocmpack.model import Elf, basename
 
 ROCM_SYMBOL = re.compile(r"_*(hip[A-Za-z]|nccl|roc[a-z]|hsa_|miopen|amd_comgr_|rsmi_)")
 # Each starts with a literal, which makes it many times quicker to search for.
@@ -42,6 +42,11 @@ def read_binaries(path: Path) -> Iterator[AppBinary]:
     else:
         hint = "give a wheel, a directory, an x86-64 binary, a requirements.txt, a Pipfile.lock or a uv.lock"
         raise RocmpackError(f"{path} is nothing that rocmpack can read needs from", hint)
+
+
+def bundled_names(binaries: Iterable[AppBinary]) -> set[str]:
+    """The file names and sonames that an application brings itself."""
+    return {name for each in binaries for name in (basename(each.path), each.elf.soname)}
 
 
 def _read_file(path: Path, name: str) -> Iterator[AppBinary]:

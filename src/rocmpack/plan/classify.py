@@ -1,7 +1,7 @@
 """Which half each path belongs to: the recipe's rules first, then the defaults. Links and directories follow."""
 
 from rocmpack import knowledge
-from rocmpack.model import PREFIX, Entry, ancestors, installed, is_library, within
+from rocmpack.model import PREFIX, Entry, installed, is_library, with_ancestors, within
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.recipe import in_force
 
@@ -40,8 +40,7 @@ def add_recipe_entries(draft: Draft) -> None:
 
 def remove_emptied_directories(draft: Draft, empty: set[str]) -> None:
     holding = {path.rpartition("/")[0] for path, entry in draft.entries.items() if entry.kind != "dir"}
-    holding |= empty | {PREFIX}
-    holding |= {above for directory in holding for above in ancestors(directory)}
+    holding = with_ancestors(holding | empty | {PREFIX})
     for path in [path for path, entry in draft.entries.items() if entry.kind == "dir" and path not in holding]:
         del draft.entries[path], draft.placements[path]
 
@@ -68,8 +67,7 @@ def _settle_directories(draft: Draft, empty: set[str], passing_over: set[str]) -
             directories.append(path)
         elif path not in passing_over:
             holding[placement.role].add(path.rpartition("/")[0])
-    for half in holding.values():
-        half |= {above for directory in half for above in ancestors(directory)}
+    holding = {half: with_ancestors(paths) for half, paths in holding.items()}
     for path in directories:
         draft.decide(
             path, "devel" if path in holding["devel"] and path not in holding["runtime"] else "runtime", "contents"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rocmpack import spdx
 from rocmpack.errors import RocmpackError
-from rocmpack.model import HALVES, Half, ancestors, is_library, parent, shown
+from rocmpack.model import HALVES, Half, is_library, parent, shown, with_ancestors
 from rocmpack.plan import Plan
 from rocmpack.plan.system import AMD_GPU_IDS, LICENCES, SYSTEM_GPU_IDS
 from rocmpack.render.arch import licences_of
@@ -81,8 +81,7 @@ def _private_directories(plan: Plan) -> list[str]:
     reached = {plan.tree.route(path).end for path in links}
     libraries = [entry.path for entry in plan.tree.entries.values() if entry.elf and is_library(entry)]
     hidden = [path for path in libraries if parent(path) not in public and path not in reached]
-    showing = public | {parent(path) for path in libraries if path in reached}
-    showing |= {above for directory in showing for above in ancestors(directory)}
+    showing = with_ancestors(public | {parent(path) for path in libraries if path in reached})
     found = {path_regex(path) + "$" if parent(path) in showing else path_regex(parent(path)) + "/" for path in hidden}
     return sorted(each for each in found if not any(each != other and each.startswith(other) for other in found))
 
@@ -90,7 +89,7 @@ def _private_directories(plan: Plan) -> list[str]:
 def _files(plan: Plan, half: Half) -> Iterator[str]:
     own = {path for path, each in plan.placements.items() if each.role == half} - _SYSTEM_DIRECTORIES
     others = {path.rpartition("/")[0] for path, each in plan.placements.items() if each.role != half}
-    shared = others | {above for directory in others for above in ancestors(directory)}
+    shared = with_ancestors(others)
     # Files in /etc are marked one by one.
     shared |= {path for path in own if path.startswith("/etc/") and plan.tree.entries[path].kind == "dir"}
     for directory in sorted(own & shared):
