@@ -6,6 +6,7 @@ import os
 import pytest
 
 from rocmpack.model.recipe import parse
+from rocmpack.model.recipe.shipped import built_in_text
 from support.project import URL, of_release, snapshot
 
 RULES_FILE = '[[file]]\npath = "/usr/lib/udev/rules.d/70-kfd.rules"\nsource = "files/kfd.rules"'
@@ -141,7 +142,7 @@ def test_newer_built_in_base_is_a_warning_until_the_next_bump(project, monkeypat
     project.run("bump", "6.1")
     before = snapshot(project.out)
 
-    newer = parse.built_in_text().replace("\n", '\nhomepage = "https://new.invalid"\n', 1)
+    newer = built_in_text().replace("\n", '\nhomepage = "https://new.invalid"\n', 1)
     monkeypatch.setattr(parse, "built_in_text", lambda _format: newer)
     assert project.findings() == {("older-base", "trial-bin")}
     project.run("render")

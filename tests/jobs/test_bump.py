@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rocmpack.model.recipe import parse
+from rocmpack.model.recipe.shipped import built_in_text
 from rpmkit import INT32, Rpm
 from support.project import FORMATS, Project, of_release, snapshot
 
@@ -228,7 +229,7 @@ def test_only_bump_refreshes_the_built_in_base(project, monkeypatch):
     project.write_recipe(["part"], top='extends = "builtin:rpm"')
     project.run("bump", "6.1")
     old = (project.lock / "base.toml").read_text()
-    assert old == parse.built_in_text("rpm")
+    assert old == built_in_text("rpm")
 
     new = re.sub(r"^description = .*", 'description = "Newer words"', old, flags=re.MULTILINE)
     monkeypatch.setattr(parse, "built_in_text", lambda _: new)

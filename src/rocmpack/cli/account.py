@@ -17,7 +17,7 @@ from rocmpack.plan.identity import full_version
 from rocmpack.plan.kernels import kernels_in
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.render.arch import depends_of
+from rocmpack.render.arch import distro_depends
 from rocmpack.report.notes import notes_of
 
 _WIDTH = 100
@@ -63,7 +63,7 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
         title = "package" if packages[0].kind == "other" else packages[0].kind
         yield title, _contents(plan, packages)
     yield "loader", ", ".join(map(shown, plan.loader_directories)) or "no entry"
-    yield "depends", ", ".join(depends_of(plan, "runtime")) or "nothing"
+    yield "depends", ", ".join(distro_depends(plan, plan.runtime.needs)) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):
         yield "GPUs", shown(gpus.listed(targets))
     yield "wrote", ", ".join(_places(written)) or "nothing; all is up to date"

@@ -78,8 +78,9 @@ def _recipes_to_bump(
     workspace: "Workspace", name: str | None, every: bool
 ) -> list[tuple["Recipe", str]]:
     """Each recipe, with its text if it is not on disk yet."""
-    from rocmpack.jobs.workspace import BUILT_IN, built_in_text
+    from rocmpack.jobs.workspace import BUILT_IN
     from rocmpack.model.recipe.parse import parse_recipe
+    from rocmpack.model.recipe.shipped import built_in_text
 
     if not workspace.names() and name in (None, BUILT_IN):
         text = built_in_text()

@@ -10,10 +10,7 @@ from typing import Protocol
 
 from isal import igzip_lib
 
-from rocmpack.formats.streams import CHUNK as CHUNK
-from rocmpack.formats.streams import Buffered, chunks_of, made_ahead
-from rocmpack.formats.streams import Readable as Readable
-from rocmpack.formats.streams import read_exactly as read_exactly
+from rocmpack.formats.streams import CHUNK, Buffered, Readable, chunks_of, made_ahead
 from rocmpack.model.errors import DamagedError
 from rocmpack.model.wording import printable
 

@@ -11,9 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rocmpack.jobs.journal import PARTIAL as PARTIAL
-from rocmpack.jobs.journal import make_directory as make_directory
-from rocmpack.jobs.journal import remove_directories, transaction
+from rocmpack.jobs.journal import PARTIAL, transaction
 from rocmpack.model.errors import RocmpackError
 
 
@@ -90,15 +88,6 @@ def scratch_inside(directory: Path) -> Iterator[Path]:
     with transaction() as journal:
         journal.claim(directory)
         yield journal.temporary(Path(tempfile.mkdtemp(prefix=PARTIAL, dir=directory)))
-
-
-@contextmanager
-def undone_directories() -> Iterator[list[Path]]:
-    """A list for `make_directory`, whose directories go again if the block fails."""
-    made: list[Path] = []
-    with transaction() as journal:
-        journal.on_failure(lambda: remove_directories(made))
-        yield made
 
 
 def cannot_write(path: Path, error: OSError) -> RocmpackError:

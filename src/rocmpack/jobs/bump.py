@@ -16,7 +16,8 @@ from rocmpack.model.lock.pins import Lock, Pins, TornLockError, check_pins
 from rocmpack.model.recipe.schema import Recipe
 from rocmpack.model.release import Release, parse_release
 from rocmpack.plan.planner import Plan, make_plan
-from rocmpack.report.diff import Changes, compare
+from rocmpack.report.changes import Changes
+from rocmpack.report.diff import compare
 from rocmpack.upstream.gather import Gatherer
 from rocmpack.upstream.pinning import Pinning
 from rocmpack.upstream.releases import Catalogue

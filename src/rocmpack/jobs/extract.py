@@ -36,11 +36,6 @@ def extract_archives(archives: Sequence[Path], target: Path) -> int:
     return len(owners)
 
 
-def extract_rpms(rpms: Sequence[Path], target: Path) -> int:
-    """The first release's name for `extract_archives`."""
-    return extract_archives(rpms, target)
-
-
 def _refuse_paths_beneath_links(entries: Mapping[str, Entry], owners: Mapping[str, Path]) -> None:
     for path, archive in owners.items():
         above = next((above for above in ancestors(path) if above in entries), None)

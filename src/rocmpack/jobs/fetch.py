@@ -7,7 +7,7 @@ from rocmpack.jobs import ownership
 from rocmpack.jobs.journal import transaction
 from rocmpack.model.errors import RocmpackError
 from rocmpack.plan.planner import Plan
-from rocmpack.render.files import local_sources
+from rocmpack.render.sources import local_sources
 
 
 def link_sources(plan: Plan, archives: Mapping[str, Path], directory: Path) -> None:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from rocmpack.jobs.workspace import Workspace
 from rocmpack.lint.contents import Contents
-from rocmpack.lint.rule import Finding, Report, in_order
+from rocmpack.lint.rule import Report, in_order
 from rocmpack.lint.runner import judge_contents, judge_pkgbuild, waived_by
 from rocmpack.model.release import Release, read_release
 
@@ -46,14 +46,6 @@ def judge_paths(paths: Sequence[Path], workspace: Workspace, name: str | None = 
         reports.append(_judge_built(built, workspace, name))
     report = Report.of_all(reports)
     return structs.replace(report, findings=in_order(report.findings))
-
-
-def lint_workspace(workspace: Workspace, name: str | None) -> list[Finding]:
-    return judge_workspace(workspace, name).findings
-
-
-def lint_paths(paths: Sequence[Path]) -> list[Finding]:
-    return judge_paths(paths, Workspace(Path())).findings
 
 
 def load_pkgbuild(path: Path) -> "Pkgbuild":

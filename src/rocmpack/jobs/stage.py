@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from rocmpack.formats.tarball import member_path
@@ -11,7 +11,7 @@ from rocmpack.jobs.editing import apply_edit, detach
 from rocmpack.jobs.layer import is_archive, write_layer
 from rocmpack.jobs.ownership import same_content
 from rocmpack.jobs.trees import Places, merge_tree, write_tree
-from rocmpack.model.entry import Entry, Half
+from rocmpack.model.entry import Entry
 from rocmpack.model.errors import RocmpackError
 from rocmpack.model.lock.pins import Pin
 from rocmpack.model.paths import PREFIX, installed, shown
@@ -52,17 +52,6 @@ def stage_entries(
             atomic.move(layer, target)
         else:
             merge_tree(root, target, entries)
-
-
-def stage(
-    plan: Plan,
-    halves: Sequence[Half],
-    rpms: Mapping[str, Path],
-    target: Path,
-    note: Callable[[str], None],
-) -> None:
-    """The first release's form of `stage_entries`."""
-    stage_entries(plan, plan.contents(*halves), rpms, target)
 
 
 def _package_named(plan: Plan, typed: str) -> str:

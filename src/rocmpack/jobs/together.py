@@ -3,22 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 
-from rocmpack.jobs.artifacts import Artifact, identity, read_artifact
+from rocmpack.jobs.artifacts import Artifact, identity
 from rocmpack.lint.contents import Contents
 from rocmpack.model.entry import Entry
 from rocmpack.model.paths import with_ancestors
 from rocmpack.model.relations import is_devel_name, related_name
 from rocmpack.model.release import release_of_rpm
 from rocmpack.model.tree import Tree, add_directories
-from rocmpack.plan.unpack import Clash
+from rocmpack.plan.overlaps import Clash
 
 Holders = list[tuple[Artifact, Entry]]
-
-
-def read_together(paths: Sequence[Path]) -> Contents:
-    return as_one(list(map(read_artifact, paths)))
 
 
 def as_one(artifacts: Sequence[Artifact]) -> Contents:

@@ -11,12 +11,10 @@ from rocmpack.jobs.atomic import write_files
 from rocmpack.jobs.clones import clones_of
 from rocmpack.jobs.journal import transaction
 from rocmpack.jobs.lockfiles import lock_files, write_lock
-from rocmpack.jobs.lockfiles import pinned_digests as pinned_digests
 from rocmpack.jobs.neighbours import shared_names
-from rocmpack.jobs.stamps import STAMPS as STAMPS
 from rocmpack.jobs.stamps import read_stamps, stamped_files, stamps_of, write_stamped
 from rocmpack.jobs.watching import Watch, changed_meanwhile
-from rocmpack.lint.rule import Finding, Report
+from rocmpack.lint.rule import Report
 from rocmpack.lint.rules.repository import Checkout, shared_package_name
 from rocmpack.lint.runner import check_waivers, judge_checkout, judge_unplanned
 from rocmpack.model.errors import RocmpackError
@@ -32,10 +30,10 @@ from rocmpack.model.lock.pins import (
     vouches_for,
 )
 from rocmpack.model.lock.stale import staleness
-from rocmpack.model.recipe.parse import MAX_BYTES, parse_recipe
+from rocmpack.model.recipe.document import MAX_BYTES
+from rocmpack.model.recipe.parse import parse_recipe
 from rocmpack.model.recipe.schema import Recipe, digest_of
 from rocmpack.model.recipe.shipped import BUILT_INS
-from rocmpack.model.recipe.shipped import built_in_text as built_in_text
 from rocmpack.model.wording import printable, suggestion
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.render.files import render
@@ -146,9 +144,6 @@ class Workspace:
         except StaleLockError:
             return judge_unplanned(Checkout(recipe, lock))
         return judge_checkout(self.checkout(plan), plan)
-
-    def lint(self, recipe: Recipe) -> list[Finding]:
-        return self.judge(recipe).findings
 
     def checkout(self, plan: Plan) -> Checkout:
         """What `out/NAME` should hold, and what it does."""

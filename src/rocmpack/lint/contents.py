@@ -19,9 +19,10 @@ from rocmpack.model.wording import some
 from rocmpack.plan.gpu_support import Workload
 from rocmpack.plan.kernels import Kernels, kernels_in
 from rocmpack.plan.loader import public_libraries
+from rocmpack.plan.overlaps import Clash
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.unpack import Clash, moved
+from rocmpack.plan.unpack import moved
 from rocmpack.render.metadata import added
 
 VENDORS = "/etc/OpenCL/vendors"

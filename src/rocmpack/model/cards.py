@@ -35,14 +35,6 @@ def parse_gpus(text: str, where: str = "--gfx", *, features: bool = False) -> tu
     return in_order(gpus)
 
 
-def parse_target(text: str, where: str) -> str:
-    """The one GPU that a text names."""
-    gpu, *others = parse_gpus(text, where)
-    if others:
-        raise RocmpackError(f"{where}: {printable(text)} is several GPUs", f"name one, as in {gpu}")
-    return gpu
-
-
 def _parse_one(word: str, where: str, features: bool) -> tuple[str, ...]:
     folded = word.lower()
     if (typed := _TYPED_GPU.fullmatch(folded)) and typed[1] in targets().known:

@@ -11,7 +11,6 @@ Kind = Literal["file", "dir", "link"]
 Half = Literal["runtime", "devel"]
 Role = Literal["runtime", "devel", "drop"]
 KpackTable = tuple[tuple[str, str], ...]  # each target with each binary that it has kernels of
-HALVES: tuple[Half, ...] = ("runtime", "devel")
 
 KPACK_SUFFIX = ".kpack"
 

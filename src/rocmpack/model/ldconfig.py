@@ -1,11 +1,11 @@
 """What ldconfig puts into the loader's cache: which directories, and which names in them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rocmpack.model.entry import Entry
 from rocmpack.model.paths import parent
-from rocmpack.model.tree import Tree, add_directories
+from rocmpack.model.tree import Tree
 
 MAIN_FILE = "/etc/ld.so.conf"
 CACHE_FILE = "/etc/ld.so.cache"
@@ -33,17 +33,6 @@ def listed_directories(tree: Tree) -> dict[str, str]:
             directory = line.partition("=")[0].rstrip().rstrip("/")
             listed.setdefault(directory, file)
     return listed
-
-
-def configured_directories(entries: Iterable[Entry]) -> dict[str, str]:
-    """The same, for files that are not yet a tree."""
-    by_path = {entry.path: entry for entry in entries}
-    add_directories(by_path, list(by_path))
-    return listed_directories(Tree(by_path))
-
-
-def is_loader_entry(path: str) -> bool:
-    return path == MAIN_FILE or (path.endswith(".conf") and parent(path).endswith("/ld.so.conf.d"))
 
 
 def is_cacheable(name: str) -> bool:

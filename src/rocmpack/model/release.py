@@ -38,10 +38,6 @@ class Release(NamedTuple):
     def is_in(self, releases: str) -> bool:
         return not releases or _specifiers(releases).contains(str(self))
 
-    def may_be_followed_in(self, releases: str) -> bool:
-        """Whether a range can hold a later release than this one."""
-        return last_in(releases) > self
-
 
 def last_in(releases: str) -> Release:
     """The highest release that a range could ever hold. It is at one of the range's bounds."""

@@ -10,8 +10,7 @@ from rocmpack.model.loader import Loader
 from rocmpack.model.paths import PREFIX, basename, parent
 from rocmpack.model.release import version_order
 from rocmpack.model.tree import Route, Tree
-from rocmpack.plan.outside import DistroPackage as DistroPackage
-from rocmpack.plan.outside import is_optional_link
+from rocmpack.plan.outside import DistroPackage, is_optional_link
 
 UNRESOLVED_SONAME = "unresolved-soname"
 _ELF_LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/usr/lib64/ld-linux-x86-64.so.2")

@@ -32,11 +32,6 @@ class Placement(Struct, frozen=True, gc=False):
     archive_gpus: tuple[str, ...] = ()  # if only the rpms or debs of these GPUs have it
 
     @property
-    def rpm(self) -> str:
-        """The first release's name for `archive`."""
-        return self.archive
-
-    @property
     def gpus(self) -> Sequence[str]:
         """The GPUs that alone have a use for a file, by its path or else by its archives."""
         path = self.entry.path
@@ -86,8 +81,6 @@ class Draft:
             return None
         pattern, role = self._rules[index]
         return role, f"{RECIPE_RULE} {pattern}"
-
-    claim = recipe_rule  # the first release's name
 
     def under(self, path: str) -> list[str]:
         """A path and all that it holds."""

@@ -164,7 +164,3 @@ def _prune(draft: Draft) -> tuple[list[str], list[str]]:
         elif is_left_whole(entry):
             left_whole.append(entry.path)
     return sorted(pruned), sorted(left_whole)
-
-
-def is_kept_target(target: str, gfx: tuple[str, ...]) -> bool:
-    return target in targets_to_keep(gfx)

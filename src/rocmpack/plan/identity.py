@@ -1,7 +1,6 @@
 """The version and the licences of all of a plan's packages, in either format."""
 
 from rocmpack.model import spdx
-from rocmpack.plan.packages import devel_name as devel_name
 from rocmpack.plan.planner import Plan
 
 

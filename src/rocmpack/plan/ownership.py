@@ -98,9 +98,3 @@ class Ownership:
 
 def _is_directory(route: Route) -> bool:
     return route.entry is not None and route.entry.kind == "dir"
-
-
-def settle_roles(draft: Draft, empty: Collection[str]) -> None:
-    """The first release's split, into two halves."""
-    leaders = owners_by_role(draft, empty, "runtime", "devel")
-    Ownership(draft, leaders, ["runtime", "devel"]).record()

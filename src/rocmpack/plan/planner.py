@@ -1,10 +1,10 @@
 """The plan: every decision about the packages, as a pure function of the recipe and the lock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
-from rocmpack.model.entry import HALVES, Entry, Half
+from rocmpack.model.entry import Entry
 from rocmpack.model.errors import RocmpackError
 from rocmpack.model.lock.pins import Lock, Pin
 from rocmpack.model.paths import parent, with_ancestors
@@ -13,7 +13,6 @@ from rocmpack.model.release import Release
 from rocmpack.model.tree import Tree, add_directories
 from rocmpack.plan import classify, keep, links, loader, slim, system
 from rocmpack.plan.closure import Reach
-from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edits, plan_edits
 from rocmpack.plan.licences import licences_of_package
@@ -76,21 +75,6 @@ class Plan(Struct, frozen=True):
         above = with_ancestors(set(map(parent, paths))) - {""}
         present = self.with_required(name)
         return own | {path for path in above if self.placements[path].package not in present}
-
-    # The first release's view: two halves, by role.
-
-    @property
-    def needs(self) -> dict[Half, Dependencies]:
-        by_kind = {package.kind: package.needs for package in self.packages.values()}
-        return {half: by_kind.get(half, Dependencies()) for half in HALVES}
-
-    def owned_by(self, half: Half) -> Iterator[Entry]:
-        return (placement.entry for placement in self.placements.values() if placement.role == half)
-
-    def contents(self, *halves: Half) -> dict[str, Entry]:
-        entries = {entry.path: entry for half in halves for entry in self.owned_by(half)}
-        add_directories(entries, list(entries))
-        return entries
 
 
 def make_plan(recipe: Recipe, lock: Lock) -> Plan:

@@ -8,7 +8,6 @@ from rocmpack.model.entry import Entry
 from rocmpack.model.errors import RocmpackError
 from rocmpack.model.release import Release
 from rocmpack.model.targets import (
-    gpus_in_name,
     narrowed,
     override_hint,
     targets_to_keep,
@@ -39,10 +38,6 @@ def check_targets(
             message = f"{where}: release {release} has nothing for {gpu}"
             hint = override_hint(gpu, available) or "choose one of those"
             raise RocmpackError(f"{message}\nIt has {gpus.listed(available)}", hint)
-
-
-def is_for_other_gpus(path: str, rpm: str, gfx: Collection[str]) -> bool:
-    return _serves_none(gpus.data_targets(path) or gpus_in_name(rpm), gfx)
 
 
 def drop_other_gpus(draft: Draft) -> None:

@@ -21,8 +21,7 @@ from rocmpack.model.paths import (
 from rocmpack.model.recipe.schema import Recipe, in_force
 from rocmpack.model.targets import gpus_in_name, in_order
 from rocmpack.plan.draft import UNCLAIMED, Placement
-from rocmpack.plan.overlaps import Clash as Clash
-from rocmpack.plan.overlaps import not_a_directory, settle_overlaps
+from rocmpack.plan.overlaps import Clash, not_a_directory, settle_overlaps
 
 OUTSIDE_PREFIX = "outside-prefix"
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from rocmpack.model import knowledge
-from rocmpack.model.entry import Half
 from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.identity import full_version
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import Finder, clashing_officials, provided_officials
-from rocmpack.render.relations import name_in, own_clashes, retired_names, without_repeats
+from rocmpack.render.relations import own_clashes, retired_names, without_repeats
 
 
 class ArchPackage(Struct, frozen=True, kw_only=True):
@@ -26,11 +25,6 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
     groups: tuple[str, ...] = ()
     backup: tuple[str, ...] = ()
     message: str = ""
-
-    @property
-    def stands_for(self) -> list[str]:
-        """The packages that it both provides and conflicts with."""
-        return [name for name in map(name_in, self.provides) if name in self.conflicts]
 
     @property
     def install(self) -> str:
@@ -48,7 +42,7 @@ def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
         clashing = own_clashes(plan, name, clashes) + own_clashes(plan, name, rivals)
         replaces = _replaces(plan) if package.kind == "runtime" else ()
         siblings = [f"{sibling}={full_version(plan)}" for sibling in package.requires]
-        depends = (*siblings, *_distro_depends(plan, package.needs))
+        depends = (*siblings, *distro_depends(plan, package.needs))
         derived[name] = ArchPackage(
             name=name,
             description=package.description,
@@ -73,11 +67,7 @@ def library_packages(plan: Plan, needs: Dependencies) -> dict[str, str]:
     return found
 
 
-def depends_of(plan: Plan, half: Half) -> list[str]:
-    return _distro_depends(plan, plan.needs[half])
-
-
-def _distro_depends(plan: Plan, needs: Dependencies) -> list[str]:
+def distro_depends(plan: Plan, needs: Dependencies) -> list[str]:
     names = set(library_packages(plan, needs).values())
     names.update(wanted.arch for wanted in needs.required if wanted.arch)
     return sorted(names)

@@ -5,7 +5,7 @@ A release has tens of thousands of paths in a few hundred directories, so this g
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from rocmpack.model.entry import Entry
@@ -72,10 +72,6 @@ class Division:
 
     def checkpoint_of_all(self) -> Checkpoint:
         return _checkpoint([line for lines in self._lines.values() for line in lines])
-
-
-def summary_of(entries: Mapping[str, Entry]) -> Checkpoint:
-    return _checkpoint(_lines_of(entries.values()))
 
 
 def _lines_of(entries: Iterable[Entry]) -> list[bytes]:

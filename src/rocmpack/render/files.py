@@ -10,8 +10,7 @@ from rocmpack.render.division import Division
 from rocmpack.render.metadata import Metadata, metadata_of
 from rocmpack.render.pkgbuild import OPTIONS, arch_base, message_lines, with_carch
 from rocmpack.render.rpmlint import filters_of
-from rocmpack.render.sources import PRUNER
-from rocmpack.render.sources import local_sources as local_sources
+from rocmpack.render.sources import PRUNER, local_sources
 from rocmpack.render.spec import rpm_base
 from rocmpack.render.srcinfo import srcinfo
 from rocmpack.render.steps import Steps, steps_of

@@ -19,8 +19,7 @@ from rocmpack.model.recipe.schema import (
 from rocmpack.plan.planner import Plan
 from rocmpack.render.arch import ArchPackage, derive_arch
 from rocmpack.render.overlaps import Finder
-from rocmpack.render.relations import answers_to, spaced, without_repeats
-from rocmpack.render.relations import name_in as name_in
+from rocmpack.render.relations import answers_to, name_in, spaced, without_repeats
 from rocmpack.render.rpm import RpmPackage, derive_rpm
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rocmpack.model import knowledge
-from rocmpack.model.entry import Half
 from rocmpack.model.paths import PREFIX
 from rocmpack.model.wording import printable
-from rocmpack.plan.depends import Dependencies, DistroPackage
+from rocmpack.plan.depends import Dependencies
+from rocmpack.plan.outside import DistroPackage
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 
@@ -25,12 +25,9 @@ _PLAIN_PATH = re.compile(r"[\w./+,=:@~][\w./+,=:@~-]*", re.ASCII)
 
 
 def containerfile(
-    plan: Plan, packages: Sequence[Package | Half], target: str, is_archive: bool
+    plan: Plan, packages: Sequence[Package], target: str, is_archive: bool
 ) -> Iterator[str]:
-    needs = [
-        package.needs if isinstance(package, Package) else plan.needs[package]
-        for package in packages
-    ]
+    needs = [package.needs for package in packages]
     yield "# The system packages. Keep the line for your base image."
     for distro in _INSTALLERS:
         yield from _installation(distro, _providers(plan, needs, distro))

@@ -12,12 +12,9 @@ from rocmpack.plan import gpu_support
 from rocmpack.plan.identity import full_version
 from rocmpack.plan.kernels import Kernels, kernels_in
 from rocmpack.plan.planner import Plan
-from rocmpack.render.arch import depends_of
+from rocmpack.render.arch import distro_depends
 from rocmpack.report import archive_changes, file_changes
-from rocmpack.report.changes import Changes as Changes
-from rocmpack.report.changes import Delta as Delta
-from rocmpack.report.changes import Pair as Pair
-from rocmpack.report.changes import delta, keyed_delta
+from rocmpack.report.changes import Changes, Delta, Pair, delta, keyed_delta
 from rocmpack.report.metadata_changes import field_changes, fields_of, name_changes, providers
 
 _ON_THE_PATH = (f"{PREFIX}/bin", "/usr/bin")
@@ -170,6 +167,10 @@ def _beyond(
 
 
 def _dependencies(plan: Plan) -> list[str]:
-    runtime = [*depends_of(plan, "runtime"), *plan.needs["runtime"].sonames]
-    devel = [*depends_of(plan, "devel"), *plan.needs["devel"].sonames]
-    return runtime + [f"{name} (devel)" for name in devel]
+    marks = {"runtime": "", "devel": " (devel)"}
+    found = []
+    for package in plan.packages.values():
+        if package.kind in marks:
+            names = [*distro_depends(plan, package.needs), *package.needs.sonames]
+            found += [name + marks[package.kind] for name in names]
+    return found

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import structs
 
-from rocmpack.model.entry import HALVES, Half
+from rocmpack.model.entry import Half
 from rocmpack.model.paths import shown
 from rocmpack.plan.planner import Plan
 from rocmpack.report.changes import Delta, keyed_delta
@@ -51,10 +51,10 @@ def moved(old: Plan, new: Plan) -> dict[str, list[str]]:
 
 def moved_to(half: Half, old: Plan, new: Plan) -> list[str]:
     found = []
-    for entry in new.owned_by(half):
-        earlier = old.placements.get(entry.path)
-        if earlier and earlier.role != half and entry.kind != "dir":
-            found.append(shown(entry.path))
+    for path, placement in new.placements.items():
+        earlier = old.placements.get(path)
+        if earlier and earlier.role != placement.role == half and placement.entry.kind != "dir":
+            found.append(shown(path))
     return sorted(found)
 
 
@@ -67,9 +67,9 @@ def package_sizes(old: Plan, new: Plan) -> Sizes:
 
 
 def _role_sizes(plan: Plan) -> dict[str, int]:
-    sizes = {"download": sum(pin.size for pin in plan.sources)}
-    for half in HALVES:
-        sizes[half] = sum(entry.size for entry in plan.owned_by(half))
+    sizes = {"download": sum(pin.size for pin in plan.sources), "runtime": 0, "devel": 0}
+    for placement in plan.placements.values():
+        sizes[placement.role] += placement.entry.size
     return sizes
 
 

@@ -44,8 +44,6 @@ class RpmRepository:
         except DamagedError as error:
             raise error.of(f"the metadata of {self.url}") from error
 
-    packages = offers  # as the first release called it
-
     def holders(self, names: Collection[str]) -> dict[str, set[str]]:
         exact: dict[str, set[str]] = {}
         versioned: dict[str, set[str]] = {}  # libx.so.1 will do for libx.so

@@ -87,10 +87,6 @@ def describe(
         yield from examine(old, new, before, after, cache).lines()
 
 
-def refusal(lines: Iterable[str], release: str) -> RocmpackError:
-    return RepublishedError(lines, release, ())
-
-
 def lines_of(files: Iterable[Republished]) -> list[str]:
     lines: list[str] = []
     for file in files:

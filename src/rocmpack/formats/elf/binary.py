@@ -15,10 +15,10 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 from msgspec import structs
 
-from rocmpack.formats.codec import CHUNK
 from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import GpuCode
 from rocmpack.formats.elf.pruner import PAGE
+from rocmpack.formats.streams import CHUNK
 from rocmpack.model.entry import Elf
 from rocmpack.model.release import version_order
 from rocmpack.model.wording import printable

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import IO
 
-from rocmpack.formats.codec import CHUNK, Readable, zstd
+from rocmpack.formats.codec import zstd
 from rocmpack.formats.elf.pruner import (
     BUNDLE_MAGIC,
     COMPRESSED_MAGIC,
@@ -20,6 +20,7 @@ from rocmpack.formats.elf.pruner import (
     parse_packing,
     prune,
 )
+from rocmpack.formats.streams import CHUNK, Readable
 
 _COMPRESSED_HEAD = 33 * PAGE  # zstd gives nothing until it has a whole block, of up to 128 KiB
 _FEATURE = re.compile(r":(?:xnack|sramecc)[+-]")

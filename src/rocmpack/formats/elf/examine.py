@@ -8,9 +8,9 @@ from typing import IO
 
 from msgspec import structs
 
-from rocmpack.formats.codec import CHUNK, Readable
 from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import copy_without_gpu_code
+from rocmpack.formats.streams import CHUNK, Readable
 from rocmpack.model.entry import KPACK_SUFFIX, Entry
 from rocmpack.model.paths import basename
 

@@ -6,7 +6,7 @@ import struct
 import msgspec
 from msgspec import Raw, Struct
 
-from rocmpack.formats.codec import CHUNK, Readable
+from rocmpack.formats.streams import CHUNK, Readable
 from rocmpack.model.entry import KpackTable
 
 MAX_TABLE_BYTES = 32 << 20

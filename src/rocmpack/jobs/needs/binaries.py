@@ -11,10 +11,10 @@ from typing import IO
 
 from msgspec import Struct
 
-from rocmpack.formats.codec import CHUNK
 from rocmpack.formats.elf.binary import DAMAGE, Binary, Symbols
 from rocmpack.formats.elf.examine import is_host_binary, seekable_copy
 from rocmpack.formats.limits import MAX_ENTRIES, check_unpacked_size
+from rocmpack.formats.streams import CHUNK
 from rocmpack.model import knowledge
 from rocmpack.model.entry import Elf
 from rocmpack.model.errors import DamagedError, RocmpackError
@@ -61,10 +61,6 @@ def read_files(path: Path) -> Iterator[tuple[str, AppBinary | None]]:
 
 def is_wheel(path: Path) -> bool:
     return path.suffix.lower() in (".whl", ".zip")
-
-
-def read_binaries(path: Path) -> Iterator[AppBinary]:
-    return (binary for _, binary in read_files(path) if binary)
 
 
 def bundled_names(binaries: Iterable[AppBinary]) -> set[str]:

@@ -11,7 +11,7 @@ from rocmpack.model.entry import is_licence_text
 from rocmpack.model.paths import basename, shown
 from rocmpack.model.relations import related_name, without_devel
 from rocmpack.model.wording import some
-from rocmpack.plan.unpack import Clash
+from rocmpack.plan.overlaps import Clash
 
 
 @rule("missing-sibling", "error", "contents")

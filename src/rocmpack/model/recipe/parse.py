@@ -13,8 +13,6 @@ from rocmpack.model.recipe.shipped import BUILT_INS, built_in_text
 from rocmpack.model.recipe.tidy import tidied
 from rocmpack.model.wording import printable
 
-__all__ = ["MAX_BYTES", "PACKAGE_NAME", "Read", "has_newer_base", "parse_recipe"]
-
 # Gives at most so many bytes of a path in the repository, or raises OSError.
 Read = Callable[[str, int], bytes]
 
