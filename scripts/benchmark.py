@@ -19,9 +19,9 @@ import rocmpack
 import standin
 import tarkit
 from benchkit import bench_on, medians, megabytes_in, row
-from rocmpack.formats.deb.ar import read_members
+from rocmpack.formats.deb import read_members
 from rocmpack.formats.rpm.header import read_header
-from rocmpack.model.targets import shipped_gpus
+from rocmpack.gpu.targets import shipped_gpus
 
 START_UP = "import click, jinja2, requests"
 TARBALL = "rocm/core/tarball/therock-dist-linux-multiarch-10.1.0.tar.gz"

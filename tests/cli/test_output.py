@@ -8,9 +8,11 @@ import click
 import pytest
 
 from rocmpack.cli.program import rocmpack
-from rocmpack.lint.registry import RULES
+from rocmpack.lint.runner import RULES
 from rpmkit import Rpm
 from support.needing import CHECKOUT
+
+COMMANDS = rocmpack.list_commands(None)
 
 
 def on_a_terminal(project, *arguments, **environment):
@@ -28,7 +30,7 @@ def on_a_terminal(project, *arguments, **environment):
     return seen.decode()
 
 
-@pytest.mark.parametrize("command", [[], *([name] for name in sorted(rocmpack.commands))], ids=str)
+@pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
 def test_every_help_has_an_example(project, command):
     said = project.run(*command, "--help").stdout
     assert re.search(rf"Example:\n +rocmpack {''.join(command)}", said)
@@ -37,7 +39,8 @@ def test_every_help_has_an_example(project, command):
 def test_every_command_and_option_is_in_the_reference():
     reference = (CHECKOUT / "docs/reference.md").read_text()
     words = set(re.findall(r"[\w-]+", reference))
-    for name, command in rocmpack.commands.items():
+    for name in COMMANDS:
+        command = rocmpack.get_command(None, name)
         options = [parameter for parameter in command.params if isinstance(parameter, click.Option)]
         assert {name, *(max(option.opts, key=len) for option in options)} - words == set()
 

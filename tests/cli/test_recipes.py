@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from rocmpack.model.recipe import parse
-from rocmpack.model.recipe.shipped import built_in_text
+from rocmpack.recipe import parse
+from rocmpack.recipe.parse import built_in_text
 from support.project import URL, of_release, snapshot
 
 RULES_FILE = '[[file]]\npath = "/usr/lib/udev/rules.d/70-kfd.rules"\nsource = "files/kfd.rules"'

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rocmpack.model.recipe.shipped import built_in_text, shipped_names, shipped_text
+from rocmpack.recipe.parse import built_in_text, shipped_names, shipped_text
 from rpmkit import Rpm
 from support.needing import CHECKOUT
 from support.project import snapshot

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from rocmpack.cli import account
-from rocmpack.jobs.workspace import Workspace
+from rocmpack.repo.workspace import Workspace
 from support.process import run_main
 from support.project import of_release, snapshot
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rocmpack.formats.codec import Decompressed, codec_of
 from rocmpack.formats.streams import Buffered
-from rocmpack.model.errors import DamagedError
+from rocmpack.messages import DamagedError
 from rpmkit import COMPRESSORS
 from support.damage import REFUSED, edits, mutated, outcome
 

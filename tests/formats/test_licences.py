@@ -7,7 +7,7 @@ import pytest
 
 from rocmpack.formats.licences import licence_of_text
 from rocmpack.formats.tarball import scan_tarball
-from rocmpack.model import spdx
+from rocmpack.system import spdx
 from support.needing import CHECKOUT, unavailable
 from tarkit import Tarball
 
@@ -93,6 +93,6 @@ def test_archive_has_the_licences_of_all_its_texts():
 
 
 def test_every_name_in_the_table_is_spdxs():
-    table = tomllib.loads((CHECKOUT / "src/rocmpack/model/data/licence_texts.toml").read_text())
+    table = tomllib.loads((CHECKOUT / "src/rocmpack/data/licence_texts.toml").read_text())
     names = [licence["name"] for licence in table["licences"]]
     assert [spdx.canonical(name) for name in names] == names

@@ -8,7 +8,7 @@ from debkit import Deb
 from rocmpack.formats.archive import read_entries, scan_archive
 from rocmpack.formats.codec import zstd
 from rocmpack.formats.tarball import name_and_version, scan_tarball
-from rocmpack.model.errors import RocmpackError
+from rocmpack.messages import RocmpackError
 from rpmkit import BUILT, File, Rpm, executable, library, link
 from tarkit import Tarball, header
 

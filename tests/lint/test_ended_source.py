@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from rocmpack.model.recipe.parse import parse_recipe
-from rocmpack.model.recipe.shipped import built_in_text, shipped_names
-from rocmpack.model.release import Release
+from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_names
+from rocmpack.system.release import Release
 
 OLD_HOST = "https://repo.amd.com/rocm"
 RPMS = f'url = "{OLD_HOST}/packages-multi-arch/rhel9/x86_64"\nrpms = ["amdrocm-core-sdk{{series}}"]'

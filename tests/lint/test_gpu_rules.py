@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from rocmpack.model.entry import Elf, Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.release import Release
+from rocmpack.messages import RocmpackError
 from rocmpack.plan.slim import check_targets
+from rocmpack.system.release import Release
+from rocmpack.tree.entry import Elf, Entry
 from rpmkit import library, link
 from support import gpu, tools
 from support.needing import shared

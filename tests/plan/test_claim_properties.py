@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from rocmpack.model.entry import Elf, Entry
-from rocmpack.model.ldconfig import listed_directories
-from rocmpack.model.loader import Loader
-from rocmpack.model.lock.pins import Lock, Pin, Pins
-from rocmpack.model.paths import PREFIX, ancestors, basename, parent, within
-from rocmpack.model.recipe.schema import Claim, Devel, Recipe
-from rocmpack.model.tree import Tree, relative_target
+from rocmpack.lock.pins import Lock, Pin, Pins
+from rocmpack.plan.host import LICENCES, SYSTEM_GPU_IDS
 from rocmpack.plan.planner import make_plan
-from rocmpack.plan.system import LICENCES, SYSTEM_GPU_IDS
+from rocmpack.recipe.schema import Claim, Devel, Recipe
+from rocmpack.system.ldconfig import listed_directories
+from rocmpack.system.loader import Loader
+from rocmpack.tree.entry import Elf, Entry
+from rocmpack.tree.paths import PREFIX, ancestors, basename, parent, within
+from rocmpack.tree.tree import Tree, relative_target
 
 GPUS = ["gfx90a", "gfx942", "gfx1100", "gfx1101"]
 STEMS = ["libamdocl64", "libamdhip64", "librocblas", "libhsa", "libx"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rocmpack.jobs.workspace import Workspace
+from rocmpack.repo.workspace import Workspace
 from support.project import snapshot
 
 HERE = Path(__file__).parent

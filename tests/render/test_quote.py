@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmpack.render import quote
-from rocmpack.render.cover import cover
+from rocmpack.render.division import cover
 from rocmpack.render.pkgbuild import message_lines
+from rocmpack.render.template import phrase, prose, spec_text, word
 from support.damage import names
 from support.needing import need
 
@@ -25,7 +25,7 @@ def arguments_seen_by(shell, words):
 
 @given(st.lists(names, min_size=1, max_size=20), printable_lines)
 def test_quoted_text_comes_out_of_bash_unchanged(texts, line):
-    words = [*map(quote.word, texts), quote.phrase(line), quote.prose(line)]
+    words = [*map(word, texts), phrase(line), prose(line)]
     assert arguments_seen_by("bash", words) == [*texts, line, line]
 
 
@@ -37,7 +37,7 @@ def test_message_comes_out_of_any_shell_unchanged(lines):
 @pytest.mark.parametrize("text", ["%{name}", "%(echo run)", "100%", "%%", "%[1+1]"])
 def test_spec_text_comes_out_of_rpm_unchanged(text):
     need("rpm")
-    printed = subprocess.check_output(["rpm", "--eval", quote.spec_text(text)], text=True)
+    printed = subprocess.check_output(["rpm", "--eval", spec_text(text)], text=True)
     assert printed == text + "\n"
 
 

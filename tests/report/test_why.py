@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from rocmpack.model import knowledge
-from rocmpack.plan.reasons import explanations
+from rocmpack.lint.manual import explanations
+from rocmpack.system.rocm import layout
 from rpmkit import library, link, program
 from support.plans import plan_of
 
@@ -96,6 +96,6 @@ def test_every_rule_that_why_prints_is_explained(project):
     project.bump(files)
     plan = plan_of(project)
     printed = {placement.rule for placement in (*plan.placements.values(), *plan.dropped)}
-    defaults = {rule.name for rule in knowledge.layout().rules}
+    defaults = {rule.name for rule in layout().rules}
     assert printed >= {"real-directory", "gpu-ids-link", "shadows-system", "compiler-link"}
     assert (printed | defaults) - explanations().keys() == set()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 import standin
-from rocmpack.model.recipe.shipped import shipped_text
+from rocmpack.recipe.parse import shipped_text
 from support.building import INSTALL, KINDS, bump_and_build
 from support.releases import on_standin, unloadable
 

@@ -4,7 +4,7 @@ import resource
 
 from hypothesis import strategies as st
 
-from rocmpack.model.errors import DamagedError
+from rocmpack.messages import DamagedError
 
 REFUSED = "refused"
 

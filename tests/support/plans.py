@@ -1,7 +1,7 @@
 """What a project's plan says, for the tests that are about decisions and not about their form."""
 
-from rocmpack.jobs.workspace import Workspace
-from rocmpack.model.paths import installed, shown
+from rocmpack.repo.workspace import Workspace
+from rocmpack.tree.paths import installed, shown
 
 
 def plan_of(project):

@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 
 from rocmpack.formats.codec import zstd
-from rocmpack.model.knowledge import is_rocm_name
+from rocmpack.system.rocm import is_rocm_name
 from support.needing import need, need_root
 from support.project import clean_environment
 

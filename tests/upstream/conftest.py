@@ -1,6 +1,6 @@
 import pytest
 
-from rocmpack.upstream import transport
+from rocmpack.upstream.transport import download as transport
 from support.signing import signers
 
 

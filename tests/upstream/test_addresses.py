@@ -7,11 +7,10 @@ import pytest
 
 import debkit
 from debkit import Deb
-from rocmpack.model.lock.stale import source_at
-from rocmpack.model.recipe.parse import parse_recipe
-from rocmpack.model.recipe.shipped import built_in_text
-from rocmpack.model.release import parse_release
-from rocmpack.model.targets import gpus_in_name
+from rocmpack.gpu.targets import gpus_in_name
+from rocmpack.lock.stale import source_at
+from rocmpack.recipe.parse import built_in_text, parse_recipe
+from rocmpack.system.release import parse_release
 from support.needing import shared
 
 

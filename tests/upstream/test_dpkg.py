@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocmpack.model.errors import DamagedError
-from rocmpack.upstream.apt import parse_index
-from rocmpack.upstream.clearsigned import split_clearsigned
-from rocmpack.upstream.dpkg import compare_versions, parse_relations
-from rocmpack.upstream.requirement import Capability, Rich
+from rocmpack.messages import DamagedError
+from rocmpack.upstream.indexes.apt import parse_index, split_clearsigned
+from rocmpack.upstream.indexes.dpkg import compare_versions, parse_relations
+from rocmpack.upstream.indexes.requirement import Capability, Rich
 from support.needing import need, shared
 
 SIGNS = {-1: "lt", 0: "eq", 1: "gt"}

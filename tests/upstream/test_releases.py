@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import rpmkit
-from rocmpack.model.paths import basename
-from rocmpack.model.release import last_in
+from rocmpack.system.release import last_in
+from rocmpack.tree.paths import basename
 from rpmkit import Rpm
 from support.project import FORMATS, of_release, snapshot
 from support.tools import run

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmpack.model.errors import DamagedError
-from rocmpack.upstream.requirement import Capability, Rich, parse_rich
+from rocmpack.messages import DamagedError
+from rocmpack.upstream.indexes.requirement import Capability, Rich, parse_rich
 
 OPERATORS = ["and", "or", "if", "unless", "with", "without"]
 names = st.sampled_from(["a", "perl(A::B)", "libc.so.6(GLIBC_2.34)(64bit)"])

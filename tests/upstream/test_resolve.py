@@ -4,7 +4,7 @@ import re
 import pytest
 
 import rpmkit
-from rocmpack.model.paths import basename
+from rocmpack.tree.paths import basename
 from rpmkit import Rpm
 from support.needing import shared
 from support.project import LICENCE, snapshot

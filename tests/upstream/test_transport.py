@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from debkit import Deb
-from rocmpack.model.paths import basename
+from rocmpack.tree.paths import basename
 from rpmkit import Rpm
 from support.project import snapshot
 

@@ -5,8 +5,8 @@ import pytest
 from pysequoia.packet import PacketPile
 
 import rpmkit
-from rocmpack.model.knowledge import layout
-from rocmpack.upstream.signature import parse_key
+from rocmpack.system.rocm import layout
+from rocmpack.upstream.trust.signature import parse_key
 from rpmkit import Rpm
 from support.needing import shared
 from support.signing import signers

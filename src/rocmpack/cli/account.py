@@ -6,19 +6,18 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from rocmpack.cli import console
-from rocmpack.jobs.journal import reported
+from rocmpack.gpu.files import listed
+from rocmpack.gpu.kernels import kernels_in
+from rocmpack.gpu.support import working_gpus
 from rocmpack.lint.output import count
 from rocmpack.lint.rule import Finding
-from rocmpack.model.paths import shown
-from rocmpack.model.wording import counted, human_size, some
-from rocmpack.plan import gpus
-from rocmpack.plan.gpu_support import working_gpus
-from rocmpack.plan.identity import full_version
-from rocmpack.plan.kernels import kernels_in
+from rocmpack.messages import counted, human_size, some
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.arch import distro_depends
+from rocmpack.repo.journal import reported
 from rocmpack.report.notes import notes_of
+from rocmpack.tree.paths import shown
 
 _WIDTH = 100
 
@@ -65,7 +64,7 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
     yield "loader", ", ".join(map(shown, plan.loader_directories)) or "no entry"
     yield "depends", ", ".join(distro_depends(plan, plan.runtime.needs)) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):
-        yield "GPUs", shown(gpus.listed(targets))
+        yield "GPUs", shown(listed(targets))
     yield "wrote", ", ".join(_places(written)) or "nothing; all is up to date"
     if copies := [path for path in written if path.endswith(".orig")]:
         yield "kept", ", ".join(copies)

@@ -5,19 +5,18 @@ from pathlib import Path
 import click
 
 from rocmpack.cli import console, options
+from rocmpack.commands.lint import judge_paths, judge_workspace
+from rocmpack.lint import manual
+from rocmpack.lint.runner import RULES, find_rule
 
 
 def _rule_ids(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    from rocmpack.lint.registry import RULES
-
     return sorted(name for name in RULES if name.startswith(start))
 
 
 def _parse_rules(
     _context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]
 ) -> set[str]:
-    from rocmpack.lint.registry import find_rule
-
     names = " ".join(values).replace(",", " ").split()
     return {find_rule(name, "--ignore").id for name in names}
 
@@ -54,8 +53,6 @@ def lint(
     never run. Packages, debs, tarballs and trees that are given together are judged together,
     and --recipe applies that recipe's waivers to them.
     """
-    from rocmpack.jobs.lint import judge_paths, judge_workspace
-
     workspace = options.workspace()
     report = judge_paths(paths, workspace, name) if paths else judge_workspace(workspace, name)
     findings = [finding for finding in report.findings if finding.rule not in ignore]
@@ -67,12 +64,7 @@ def lint(
 @options.form("text", "markdown")
 def explain(rule: tuple[str, ...], form: str) -> None:
     """Say what a rule of lint's or of the split means, or list all rules."""
-    from rocmpack.lint import manual
-
     if rule:
         console.answer(manual.explained(" ".join(rule)))
     else:
         console.answer(manual.index() if form == "text" else manual.page())
-
-
-COMMANDS = [lint, explain]

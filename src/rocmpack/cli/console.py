@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.wording import printable
+from rocmpack.messages import RocmpackError, printable
 
 if TYPE_CHECKING:
     from rocmpack.lint.rule import Finding
@@ -105,3 +104,8 @@ def finish(
     """Print a report, and exit with the status that it calls for."""
     show(findings, form, unchecked)
     sys.exit(status_of(findings, strict))
+
+
+def answer_each(results: Sequence[object], every: bool) -> None:
+    """With --all the answer is a list, however many recipes there are."""
+    answer_json(results if every else results[0])

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from rocmpack.cli import console
-from rocmpack.model.errors import RocmpackError
+from rocmpack.messages import RocmpackError
 
 if TYPE_CHECKING:
-    from rocmpack.jobs.workspace import Workspace
     from rocmpack.plan.planner import Plan
+    from rocmpack.repo.workspace import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -115,7 +115,7 @@ def gfx(text: str, features: bool = False) -> Callable[[F], F]:
     ) -> tuple[str, ...]:
         if not values:
             return ()
-        from rocmpack.model.cards import parse_gpus
+        from rocmpack.gpu.cards import parse_gpus
 
         return parse_gpus(",".join(values), "--gfx", features=features)
 
@@ -123,14 +123,14 @@ def gfx(text: str, features: bool = False) -> Callable[[F], F]:
 
 
 def workspace() -> "Workspace":
-    from rocmpack.jobs.workspace import Workspace
+    from rocmpack.repo.workspace import Workspace
 
     return Workspace.around(Path())
 
 
 def plan(name: str | None) -> "Plan":
     """The plan of the chosen recipe, with a warning if its lock is stale."""
-    from rocmpack.model.lock.stale import staleness
+    from rocmpack.lock.stale import staleness
 
     chosen = workspace().plan(name)
     if cause := staleness(chosen.recipe, chosen.lock.pins):

@@ -1,23 +1,33 @@
-"""bump, render and outdated."""
+"""bump and demo."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from rocmpack.cli import console, options
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.wording import counted, human_size, printable, some
+from rocmpack.cli import account, console, options
+from rocmpack.cli.console import answer_each
+from rocmpack.cli.progress import asking, gathering
+from rocmpack.commands import bump as job
+from rocmpack.commands.bump import Bumped, Request, select
+from rocmpack.messages import RocmpackError, counted, human_size
+from rocmpack.recipe.parse import built_in_text, parse_recipe
+from rocmpack.recipe.schema import Recipe
+from rocmpack.repo.workspace import BUILT_IN, Workspace
+from rocmpack.report import summary
 
-if TYPE_CHECKING:
-    from rocmpack.jobs.bump import Bumped, Request
-    from rocmpack.jobs.outdated import Outlook
-    from rocmpack.jobs.workspace import Workspace
-    from rocmpack.model.lock.pins import Lock
-    from rocmpack.model.recipe.schema import Recipe
+SAMPLE = Path(__file__).with_name("sample")
+_TOUR = """\
+This was a real bump, on a small sample release that ships with rocmpack. \
+None of it is AMD's. Look at:
+  {root}/recipes/{name}.toml            the recipe, which is all that a maintainer writes
+  {root}/recipes/{name}.lock/           the pins, and a list of each rpm's files
+  {root}/out/{name}/PKGBUILD            builds with makepkg
+  {root}/out/{name}/{name}.spec  builds with rpmbuild -bb --define "_sourcedir $PWD"
+Then, in {root}, try: rocmpack lint, rocmpack why librocblas.so, rocmpack size --gfx gfx90a
+"""
 
 
 @options.command("rocmpack bump latest", "rocmpack bump 6.1 --dry-run")
@@ -47,16 +57,13 @@ def bump(
     RELEASE is a number such as 10.1 or 6.3.3, or latest. Without a recipe, the built-in one is
     copied and used.
     """
-    from rocmpack.cli.progress import gathering
-    from rocmpack.jobs import bump as job
-
     workspace = options.workspace()
     key = console.setting("key")
     key_file = Path(key) if key else None
 
     with nullcontext() if dry_run else workspace.writing():
         requests = [
-            job.Request(recipe, release, text, key_file, allow_downgrade, accept_republished)
+            Request(recipe, release, text, key_file, allow_downgrade, accept_republished)
             for recipe, text in _recipes_to_bump(workspace, name, every)
         ]
         if dry_run:
@@ -67,7 +74,7 @@ def bump(
 
     findings = [finding for bumped in results for finding in bumped.findings]
     if form == "json":
-        _answer_each([_data_of(bumped) for bumped in results], every)
+        answer_each([_data_of(bumped) for bumped in results], every)
         sys.exit(console.status_of(findings))
     for bumped in results:
         console.say(account_of(bumped))
@@ -75,13 +82,9 @@ def bump(
 
 
 def _recipes_to_bump(
-    workspace: "Workspace", name: str | None, every: bool
-) -> list[tuple["Recipe", str]]:
+    workspace: Workspace, name: str | None, every: bool
+) -> list[tuple[Recipe, str]]:
     """Each recipe, with its text if it is not on disk yet."""
-    from rocmpack.jobs.workspace import BUILT_IN
-    from rocmpack.model.recipe.parse import parse_recipe
-    from rocmpack.model.recipe.shipped import built_in_text
-
     if not workspace.names() and name in (None, BUILT_IN):
         text = built_in_text()
         return [(parse_recipe(text.encode(), "the built-in recipe"), text)]
@@ -89,10 +92,7 @@ def _recipes_to_bump(
     return [(workspace.recipe(chosen, newest_base=True), "") for chosen in names]
 
 
-def _preview(workspace: "Workspace", requests: Sequence["Request"], every: bool, form: str) -> None:
-    from rocmpack.cli.progress import asking
-    from rocmpack.jobs.bump import select
-
+def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, form: str) -> None:
     with asking() as gatherer:
         selections = {
             request.recipe.name: select(request, workspace.pins(request.recipe.name), gatherer)
@@ -116,21 +116,16 @@ def _preview(workspace: "Workspace", requests: Sequence["Request"], every: bool,
             archives = counted(len(sizes), selection.source.format)
             console.note(f"{archives}, {human_size(total)} to download for {name}")
     if form == "json":
-        _answer_each(previews, every)
+        answer_each(previews, every)
 
 
-def account_of(bumped: "Bumped") -> Iterator[str]:
-    from rocmpack.cli import account
-    from rocmpack.report import summary
-
+def account_of(bumped: Bumped) -> Iterator[str]:
     yield from account.as_text(bumped.plan, bumped.written, bumped.notes)
     if bumped.changes:
         yield summary.as_text(bumped.changes, console.is_set("verbose"))
 
 
-def _data_of(bumped: "Bumped") -> dict[str, object]:
-    from rocmpack.cli import account
-
+def _data_of(bumped: Bumped) -> dict[str, object]:
     data = account.as_data(bumped.plan, bumped.written, bumped.notes, bumped.findings)
     return data | {
         "previous": bumped.previous.release if bumped.previous else None,
@@ -139,115 +134,23 @@ def _data_of(bumped: "Bumped") -> dict[str, object]:
     }
 
 
-def _answer_each(results: Sequence[object], every: bool) -> None:
-    """With --all the answer is a list, however many recipes there are."""
-    console.answer_json(results if every else results[0])
-
-
-@options.command("rocmpack render", "rocmpack render --next-release -m 'Depend on libdrm'")
-@options.recipes
-@click.option("--next-release", is_flag=True, help="Raise pkgrel by one.")
-@click.option(
-    "--pkgrel",
-    type=click.IntRange(1, 99_999),
-    metavar="N",
-    help="Set pkgrel, to follow on from a package that is published already.",
-)
-@click.option("-m", "--message", "reason", metavar="REASON", help="Why, for the spec's changelog.")
-def render(
-    name: str | None, every: bool, next_release: bool, pkgrel: int | None, reason: str | None
-) -> None:
-    """Generate out/ again from the recipe and the lock, offline."""
-    from rocmpack.cli import account
-    from rocmpack.jobs.workspace import plan_of
-    from rocmpack.lint.runner import lint_checkout
-
-    is_new_version = next_release or pkgrel is not None
-    if next_release and pkgrel:
-        message = "--next-release and --pkgrel both set pkgrel"
-        raise RocmpackError(message, "leave out one of them")
-    if reason is not None and not is_new_version:
-        message = "-m gives the reason for a new pkgrel, and none is asked for"
-        raise RocmpackError(message, "add --next-release or --pkgrel N")
-
-    workspace = options.workspace()
-    lines: list[str] = []
-    findings = []
-    with workspace.writing():
-        for chosen in workspace.selected(name, every):
-            recipe = workspace.recipe(chosen)
-            lock = workspace.required_lock(chosen)
-            if is_new_version:
-                lock = _with_pkgrel(lock, pkgrel, reason or "")
-            plan = plan_of(recipe, lock)
-            saved = workspace.save(plan, lock_too=is_new_version)
-            lines += account.as_text(plan, saved.changed, saved.notes)
-            findings += lint_checkout(saved.checkout, plan)
-    console.say(lines)
-    console.finish(findings)
-
-
-def _with_pkgrel(lock: "Lock", pkgrel: int | None, reason: str) -> "Lock":
-    from rocmpack.jobs.journal import report
-
-    reason = printable(" ".join(reason.split()))
-    if pkgrel is None:
-        return lock.with_next_pkgrel(reason)
-    if pkgrel < lock.pins.pkgrel:
-        report(
-            f"pkgrel falls from {lock.pins.pkgrel} to {pkgrel}, "
-            "so whoever has the higher one gets no upgrade"
-        )
-    return lock.with_pkgrel(pkgrel, reason)
-
-
-@options.command("rocmpack outdated", "rocmpack outdated --all --format json")
-@options.recipes
-@options.form("text", "json")
-@options.network
-def outdated(name: str | None, every: bool, form: str) -> None:
-    """List the releases that are newer than the pinned one. Exits 1 if there is any."""
-    from msgspec import structs
-
-    from rocmpack.cli.progress import asking
-    from rocmpack.jobs.outdated import outlook_of
-
-    workspace = options.workspace()
-    names = workspace.selected(name, every)
-    recipes = [workspace.recipe(chosen, newest_base=True) for chosen in names]
-    with asking() as gatherer:
-        outlooks = [
-            outlook_of(recipe, workspace.required_lock(recipe.name).pins, gatherer)
-            for recipe in recipes
-        ]
-    answers = []
-    for recipe, outlook in zip(recipes, outlooks, strict=True):
-        if form == "text":
-            _list_newer(outlook, with_name=every)
-        warnings = dict(_warnings_of(recipe, outlook))
-        for message, hint in warnings.items():
-            console.warn(message, hint)
-        answers.append(structs.asdict(outlook) | {"warnings": list(warnings)})
-    if form == "json":
-        _answer_each(answers, every)
-    sys.exit(1 if any(outlook.newer for outlook in outlooks) else 0)
-
-
-def _list_newer(outlook: "Outlook", with_name: bool) -> None:
-    start = f"{outlook.recipe} " if with_name else ""
-    console.answer(start + release for release in outlook.newer)
-    news = f"{outlook.newer[-1]} is out" if outlook.newer else "nothing is newer"
-    console.note(f"{outlook.recipe} is at {outlook.pinned}, and {news}")
-
-
-def _warnings_of(recipe: "Recipe", outlook: "Outlook") -> Iterator[tuple[str, str]]:
-    from rocmpack.model.recipe.moved import ended_source
-
-    if ended := ended_source(recipe):
-        yield ended.message, ended.hint
-    if outlook.republished:
-        message = f"AMD has republished files of {outlook.pinned}: {some(outlook.republished)}"
-        yield message, f"run rocmpack bump {outlook.pinned} to see what changed in them"
-
-
-COMMANDS = [bump, render, outdated]
+@options.command("rocmpack demo demo")
+@click.argument("directory", type=options.DIRECTORY)
+@options.cache
+def demo(directory: Path) -> None:
+    """Run bump on a small sample release, with no network and no compiler."""
+    workspace = Workspace(directory)
+    text = (SAMPLE / "recipe.toml").read_text(encoding="utf-8")
+    recipe = parse_recipe(text.encode(), "the sample recipe")
+    if not workspace.names():
+        request = Request(recipe, "6.1", text)
+    elif workspace.names() == [recipe.name]:
+        request = Request(workspace.recipe(recipe.name), "6.1")
+    else:
+        message = f"{directory} is a packaging repository already"
+        raise RocmpackError(message, "give the demo a directory of its own")
+    with gathering(mirror=str(SAMPLE)) as gatherer:
+        bumped = job.bump(workspace, request, gatherer)
+    console.say(account_of(bumped))
+    console.say([_TOUR.format(root=directory, name=recipe.name)])
+    console.finish(bumped.findings)

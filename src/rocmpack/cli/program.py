@@ -1,10 +1,11 @@
 """The program: its commands, and the one place that chooses the exit status.
 
-Commands import what they use when they run, so that `lint` does not pay for requests or pyelftools.
+A command's module is imported when it is called, so that `why` does not pay for the network's code.
 """
 
 import atexit
 import gc
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -12,28 +13,39 @@ from typing import NoReturn
 
 import click
 
-from rocmpack.cli import (
-    checking,
-    console,
-    doctor,
-    files,
-    gpus,
-    options,
-    pinning,
-    publishing,
-    queries,
-    starting,
-    streams,
-)
-from rocmpack.jobs.journal import transaction
-from rocmpack.model.errors import RocmpackError
+from rocmpack.cli import console, options, streams
+from rocmpack.messages import RocmpackError
+from rocmpack.repo.journal import transaction
 
+# The commands, by the module of `cli` that has them.
+_COMMANDS = {
+    "archives": ("fetch", "cache"),
+    "checking": ("lint", "explain"),
+    "machine": ("doctor", "needs", "gpus"),
+    "pinning": ("bump", "demo"),
+    "publishing": ("render", "diff", "export"),
+    "queries": ("why", "size", "sbom"),
+    "staging": ("extract", "stage"),
+    "starting": ("init",),
+    "watching": ("outdated",),
+}
+_MODULES = {name: module for module, names in _COMMANDS.items() for name in names}
 _DONE = (0, 1)
 _NOTHING_CHANGED = 2
 _INTERRUPTED = 130
 
 
 class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"rocmpack.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
     def invoke(self, ctx: click.Context) -> int:
         """Failures are named here, since click would turn some of them into status 1 or 130."""
         try:
@@ -53,16 +65,6 @@ class _Program(click.Group):
     cls=_Program,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="\b\nExample:\n  rocmpack bump latest\n  cd out/rocm-bin && makepkg",
-    commands=[
-        *pinning.COMMANDS,
-        *checking.COMMANDS,
-        *doctor.COMMANDS,
-        *publishing.COMMANDS,
-        *queries.COMMANDS,
-        *gpus.COMMANDS,
-        *files.COMMANDS,
-        *starting.COMMANDS,
-    ],
 )
 @options.network
 @options.key

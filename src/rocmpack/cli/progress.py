@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.wording import counted, human_size, printable
-from rocmpack.upstream.cache import Cache
-from rocmpack.upstream.gather import Gatherer, Observer
-from rocmpack.upstream.transport import Transport
+from rocmpack.lock.pins import Pin
+from rocmpack.messages import RocmpackError, counted, human_size, printable
+from rocmpack.plan.planner import Plan
+from rocmpack.upstream.transport.cache import Cache
+from rocmpack.upstream.transport.download import Transport
+from rocmpack.upstream.transport.gather import Gatherer, Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -167,3 +168,9 @@ def _timeout() -> float:
             return min(float(text), _LONGEST_TIMEOUT)
     message = f"the time-out {text!r} is not a number of seconds"
     raise RocmpackError(message, "correct --timeout or ROCMPACK_TIMEOUT")
+
+
+def cached_archives(plan: Plan, pins: Sequence[Pin]) -> dict[str, Path]:
+
+    with gathering() as gatherer:
+        return gatherer.pinned(plan.lock.pins, pins)

@@ -1,34 +1,20 @@
-"""init and demo."""
+"""init."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.wording import printable
-
-if TYPE_CHECKING:
-    from rocmpack.jobs.adopt import Adopted
-    from rocmpack.jobs.needs.application import Application
-    from rocmpack.jobs.workspace import Workspace
-
-SAMPLE = Path(__file__).with_name("sample")
-_TOUR = """\
-This was a real bump, on a small sample release that ships with rocmpack. \
-None of it is AMD's. Look at:
-  {root}/recipes/{name}.toml            the recipe, which is all that a maintainer writes
-  {root}/recipes/{name}.lock/           the pins, and a list of each rpm's files
-  {root}/out/{name}/PKGBUILD            builds with makepkg
-  {root}/out/{name}/{name}.spec  builds with rpmbuild -bb --define "_sourcedir $PWD"
-Then, in {root}, try: rocmpack lint, rocmpack why librocblas.so, rocmpack size --gfx gfx90a
-"""
+from rocmpack.commands.init import add_missing, add_recipe, ci_files, installed_from, recipe_text
+from rocmpack.commands.lint import load_pkgbuild
+from rocmpack.messages import RocmpackError, printable
+from rocmpack.needs.application import Application, read_application
+from rocmpack.recipe.parse import BUILT_INS, shipped_names
+from rocmpack.repo.workspace import BUILT_IN, Workspace
+from rocmpack.takeover.adopt import Adopted, adopt
 
 
 def _shipped_names(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    from rocmpack.model.recipe.shipped import shipped_names
-
     return [name for name in shipped_names() if name.startswith(start)]
 
 
@@ -74,9 +60,6 @@ def init(
     ci: bool,
 ) -> None:
     """Write a recipe to start from. No existing file is replaced."""
-    from rocmpack.jobs.init import add_recipe, ci_files
-    from rocmpack.jobs.needs.application import read_application
-
     starts = [start for start in (source, like, pkgbuild) if start is not None]
     if len(starts) > 1:
         message = "--source, --like and --from each name what to start from"
@@ -99,10 +82,7 @@ def init(
     console.say([f"Next: rocmpack bump {_release_to_pin(adopted, applications)}{choice}"])
 
 
-def _adopt(pkgbuild: Path) -> "Adopted":
-    from rocmpack.jobs.adopt import adopt
-    from rocmpack.jobs.lint import load_pkgbuild
-
+def _adopt(pkgbuild: Path) -> Adopted:
     return adopt(load_pkgbuild(pkgbuild), str(pkgbuild))
 
 
@@ -110,14 +90,10 @@ def _recipe_text(
     name: str | None,
     source: str | None,
     like: str | None,
-    adopted: "Adopted | None",
-    applications: list["Application"],
+    adopted: Adopted | None,
+    applications: list[Application],
     gfx: tuple[str, ...],
 ) -> str:
-    from rocmpack.jobs.init import recipe_text
-    from rocmpack.jobs.workspace import BUILT_IN
-    from rocmpack.model.recipe.shipped import BUILT_INS
-
     if adopted:
         return recipe_text(name or adopted.name or BUILT_IN, adopted.settings, applications, gfx)
     if like is not None:
@@ -126,10 +102,8 @@ def _recipe_text(
     return recipe_text(name or BUILT_IN, {}, applications, gfx, BUILT_INS[source or "rpm"])
 
 
-def _add_files(workspace: "Workspace", files: dict[str, str], written: list[str]) -> None:
+def _add_files(workspace: Workspace, files: dict[str, str], written: list[str]) -> None:
     """Write the set-up for CI, and tell of it and of what is `written` already."""
-    from rocmpack.jobs.init import add_missing, installed_from
-
     console.say(f"Wrote {path}" for path in [*written, *add_missing(workspace, files)])
     for path, text in files.items():
         file = workspace.root / path
@@ -142,41 +116,10 @@ def _add_files(workspace: "Workspace", files: dict[str, str], written: list[str]
         )
 
 
-def _release_to_pin(adopted: "Adopted | None", applications: list["Application"]) -> str:
+def _release_to_pin(adopted: Adopted | None, applications: list[Application]) -> str:
     if adopted and adopted.release:
         return adopted.release.directory
     majors = {application.major for application in applications if application.major}
     if len(majors) == 1:  # the latest release may have other sonames
         return f"{majors.pop()}.N"
     return "RELEASE" if applications else "latest"
-
-
-@options.command("rocmpack demo demo")
-@click.argument("directory", type=options.DIRECTORY)
-@options.cache
-def demo(directory: Path) -> None:
-    """Run bump on a small sample release, with no network and no compiler."""
-    from rocmpack.cli.pinning import account_of
-    from rocmpack.cli.progress import gathering
-    from rocmpack.jobs import bump
-    from rocmpack.jobs.workspace import Workspace
-    from rocmpack.model.recipe.parse import parse_recipe
-
-    workspace = Workspace(directory)
-    text = (SAMPLE / "recipe.toml").read_text(encoding="utf-8")
-    recipe = parse_recipe(text.encode(), "the sample recipe")
-    if not workspace.names():
-        request = bump.Request(recipe, "6.1", text)
-    elif workspace.names() == [recipe.name]:
-        request = bump.Request(workspace.recipe(recipe.name), "6.1")
-    else:
-        message = f"{directory} is a packaging repository already"
-        raise RocmpackError(message, "give the demo a directory of its own")
-    with gathering(mirror=str(SAMPLE)) as gatherer:
-        bumped = bump.bump(workspace, request, gatherer)
-    console.say(account_of(bumped))
-    console.say([_TOUR.format(root=directory, name=recipe.name)])
-    console.finish(bumped.findings)
-
-
-COMMANDS = [init, demo]

@@ -5,21 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rocmpack.formats.codec import codec_of
-from rocmpack.formats.content import Content
-from rocmpack.formats.deb.ar import AR_MAGIC
-from rocmpack.formats.deb.members import open_deb
-from rocmpack.formats.deb.scan import scan_deb
+from rocmpack.formats.deb import AR_MAGIC, open_deb, scan_deb
 from rocmpack.formats.rpm.header import RPM_MAGIC, read_header
-from rocmpack.formats.rpm.payload import read_payload
-from rocmpack.formats.rpm.scan import scan_rpm
-from rocmpack.formats.streams import Readable, Ticking
+from rocmpack.formats.rpm.payload import read_payload, scan_rpm
+from rocmpack.formats.streams import Content, Readable, Ticking
 from rocmpack.formats.tar.headers import BLOCK, is_header
 from rocmpack.formats.tar.members import Tar
 from rocmpack.formats.tarball import open_tarball, scan_tarball
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import DamagedError
-from rocmpack.model.lock.build import Scan
-from rocmpack.model.recipe.schema import ArchiveFormat
+from rocmpack.lock.scan import Scan
+from rocmpack.messages import DamagedError
+from rocmpack.tree.entry import ArchiveFormat, Entry
 
 
 def format_of(path: Path) -> ArchiveFormat:

@@ -11,8 +11,7 @@ from typing import Protocol
 from isal import igzip_lib
 
 from rocmpack.formats.streams import CHUNK, Buffered, Readable, chunks_of, made_ahead
-from rocmpack.model.errors import DamagedError
-from rocmpack.model.wording import printable
+from rocmpack.messages import DamagedError, printable
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rocmpack.formats.elf.examine import examine_file, may_hold_facts
 from rocmpack.formats.limits import MAX_ENTRIES
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
+from rocmpack.messages import RocmpackError
+from rocmpack.tree.entry import Entry
 
 
 def read_entry(file: str, path: str) -> Entry | None:

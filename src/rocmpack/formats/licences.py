@@ -6,9 +6,10 @@ from functools import cache
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge, spdx
-from rocmpack.model.entry import Entry
-from rocmpack.model.paths import basename
+from rocmpack.data import load
+from rocmpack.system import spdx
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import basename
 
 MAX_LICENCE_TEXT = 1 << 20
 
@@ -74,4 +75,4 @@ def _pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
 
 @cache
 def _table() -> _Table:
-    return knowledge.load("licence_texts", _Table)
+    return load("licence_texts", _Table)

@@ -1,7 +1,6 @@
 """What any archive may hold. Past these limits it is refused."""
 
-from rocmpack.model.errors import DamagedError
-from rocmpack.model.wording import printable
+from rocmpack.messages import DamagedError, printable
 
 MAX_ENTRIES = 500_000
 MAX_PATH = 4096

@@ -1,5 +1,6 @@
 """Bytes that can only be read forwards: buffered, cut to a length, or made ahead in a thread."""
 
+import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from rocmpack.model.errors import DamagedError
+from rocmpack.messages import DamagedError, printable
+from rocmpack.tree.entry import Entry
 
 CHUNK = 1 << 20
 _CHUNKS_AHEAD = 8
@@ -113,3 +115,29 @@ def made_ahead(chunks: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
         yield in_order()
     finally:
         thread.shutdown(cancel_futures=True)
+
+
+class Content(Part):
+    """The bytes of one file, which may stand at several paths. They are hashed as they are read."""
+
+    def __init__(self, stream: Readable, entries: list[Entry], algorithm: str | None) -> None:
+        super().__init__(stream, entries[0].size)
+        self.entries = entries
+        self._hash = hashlib.new(algorithm) if algorithm else None
+
+    def read(self, size: int, /) -> bytes:
+        data = super().read(size)
+        if self._hash:
+            self._hash.update(data)
+        return data
+
+    def digest(self) -> str:
+        """Read the rest, and give the digest of it all. Empty if no algorithm was asked for."""
+        self.skip_rest()
+        return self._hash.hexdigest() if self._hash else ""
+
+    def finish(self) -> None:
+        """Read the rest, and hold it all to the digest that its entries state."""
+        digest = self.digest()
+        if digest and any(entry.digest != digest for entry in self.entries):
+            raise DamagedError(f"{printable(self.entries[0].path)} does not match its digest")

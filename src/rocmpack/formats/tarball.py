@@ -1,8 +1,10 @@
 """A tarball of a ROCm prefix, read in one pass while it may still be downloading."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from msgspec import structs
 
@@ -10,19 +12,20 @@ from rocmpack.formats.codec import Decompressed, codec_of
 from rocmpack.formats.licences import licence_of_entries
 from rocmpack.formats.limits import LATEST_TIME
 from rocmpack.formats.streams import CHUNK, Buffered, Readable, chunks_of
-from rocmpack.formats.tar.facts import examine_members
 from rocmpack.formats.tar.headers import BLOCK, is_header
-from rocmpack.formats.tar.members import Tar
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.lock.build import Scan
-from rocmpack.model.paths import PREFIX
-from rocmpack.model.wording import printable
+from rocmpack.formats.tar.members import Tar, examine_content, examine_members
+from rocmpack.lock.scan import Scan
+from rocmpack.messages import RocmpackError, printable
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import PREFIX
 
 _FILENAME = re.compile(r"(?P<name>.*?)(?:-(?P<version>\d+\.\d[\w.]*?))?(?:\.tar(?:\.\w+)?|\.t\wz)?")
 # A tarball with nothing but one of these holds a part of a prefix, and encloses nothing.
 _IN_A_PREFIX = (".info", ".kpack", "bin", "include", "lib", "lib64", "libexec", "share")
 _IN_A_ROOT = ("opt", "usr")
+
+_PKGINFO = "/.PKGINFO"
+_MAX_PKGINFO = 1 << 20
 
 
 def scan_tarball(stream: Readable, filename: str) -> Scan:
@@ -105,3 +108,25 @@ def _names_in(entries: Sequence[Entry], enclosing: str = "") -> set[str]:
     inside = _top(enclosing) + "/"
     paths = [entry.path.removeprefix(inside) for entry in entries if entry.path.startswith(inside)]
     return {path.partition("/")[0] for path in paths}
+
+
+def read_tar(path: Path) -> tuple[list[Entry], dict[str, list[str]]]:
+    """Its entries with their facts, and the values in its .PKGINFO by key, if it has one."""
+    info = {}
+    with path.open("rb") as file, open_tarball(file) as tar:
+        for content in tar.contents("sha256"):
+            member = content.entries[0].path
+            if member == _PKGINFO:
+                info = _parse_pkginfo(content.read(_MAX_PKGINFO).decode(errors="replace"))
+            else:
+                tar.entries[member] = examine_content(content)
+    return list(tar.entries.values()), info
+
+
+def _parse_pkginfo(text: str) -> dict[str, list[str]]:
+    info = defaultdict(list)
+    for line in text.split("\n"):
+        key, equals, value = line.partition(" = ")
+        if equals:
+            info[key].append(printable(value))
+    return dict(info)

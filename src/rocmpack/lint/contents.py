@@ -6,24 +6,23 @@ from functools import cached_property
 
 from msgspec import Struct, structs
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import Elf, Entry, is_library, library_stem, soname_of
-from rocmpack.model.ldconfig import listed_directories
-from rocmpack.model.loader import SYSTEM_DIRECTORIES, Loader
-from rocmpack.model.paths import PREFIX, basename, parent, shown
-from rocmpack.model.recipe.schema import Recipe
-from rocmpack.model.relations import related_name
-from rocmpack.model.release import Release, upstream_prefix
-from rocmpack.model.tree import Route, Tree, add_directories, library_names
-from rocmpack.model.wording import some
-from rocmpack.plan.gpu_support import Workload
-from rocmpack.plan.kernels import Kernels, kernels_in
+from rocmpack.gpu.kernels import Kernels, kernels_in
+from rocmpack.gpu.support import Workload
+from rocmpack.messages import some
 from rocmpack.plan.loader import public_libraries
-from rocmpack.plan.overlaps import Clash
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.unpack import moved
+from rocmpack.plan.unpack import Clash, moved
+from rocmpack.recipe.schema import Recipe
 from rocmpack.render.metadata import added
+from rocmpack.system.ldconfig import listed_directories
+from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
+from rocmpack.system.relations import related_name
+from rocmpack.system.release import Release, upstream_prefix
+from rocmpack.system.rocm import layout
+from rocmpack.tree.entry import Elf, Entry, is_library, library_stem, soname_of
+from rocmpack.tree.paths import PREFIX, basename, parent, shown
+from rocmpack.tree.tree import Route, Tree, add_directories, library_names
 
 VENDORS = "/etc/OpenCL/vendors"
 
@@ -236,7 +235,7 @@ def contents_of(plan: Plan) -> Contents:
         owners |= dict.fromkeys(package.paths, package.name)
         if package.kind == "devel":
             devel.update(package.paths)
-    defaults = {rule.name for rule in knowledge.layout().rules if rule.role == "devel"}
+    defaults = {rule.name for rule in layout().rules if rule.role == "devel"}
     clashes = [
         clash
         for clash in plan.unpacked.clashes

@@ -2,13 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator
+from functools import cache
 
-from rocmpack.lint.registry import RULES, rules_of
+from rocmpack.data import load
 from rocmpack.lint.rule import Rule, Scope
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.recipe.schema import rule_id
-from rocmpack.model.wording import suggestion
-from rocmpack.plan.reasons import explanations
+from rocmpack.lint.runner import RULES, rules_of
+from rocmpack.messages import RocmpackError, suggestion
+from rocmpack.recipe.schema import rule_id
 
 _TITLES: dict[Scope, str] = {
     "repository": "The packaging repository",
@@ -92,3 +92,9 @@ def page() -> Iterator[str]:
 def _sections() -> Iterator[tuple[str, list[Rule]]]:
     for scope, title in _TITLES.items():
         yield title, sorted(rules_of(scope), key=lambda rule: rule.id)
+
+
+@cache
+def explanations() -> dict[str, str]:
+    texts = load("reasons", dict[str, str])
+    return {name: " ".join(text.split()) for name, text in texts.items()}

@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import structs
 
 from rocmpack.lint.rule import Finding
-from rocmpack.model.wording import counted, printable
+from rocmpack.messages import counted, printable
 
 Paint = Callable[[str, str], str]
 

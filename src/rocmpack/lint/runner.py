@@ -1,15 +1,20 @@
 """Running the rules on each kind of input, and applying a recipe's waivers."""
 
+import importlib
+import pkgutil
+
 from msgspec import structs
 
+from rocmpack.lint import rules
 from rocmpack.lint.contents import Contents, contents_of
-from rocmpack.lint.registry import RULES, find_rule, run, unchecked
-from rocmpack.lint.rule import Finding, Report, in_order
+from rocmpack.lint.rule import BLIND_SPOTS, DECLARED, Finding, Report, Rule, Scope, in_order
 from rocmpack.lint.rules import handwritten_contents, intent, repository
 from rocmpack.lint.rules.handwritten import Handwritten
-from rocmpack.model.recipe.schema import Recipe, in_force
-from rocmpack.model.release import Release
+from rocmpack.lint.rules.history import Upgrade
+from rocmpack.messages import RocmpackError, suggestion
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import Recipe, in_force, rule_id
+from rocmpack.system.release import Release
 
 _OUTSIDE_A_PREFIX = ("no-loader-entry", "missing-icd", "missing-gpu-ids")
 
@@ -58,12 +63,12 @@ def _unused_waivers(plan: Plan, findings: list[Finding]) -> list[Finding]:
 
 
 def lint_upgrade(before: Plan, after: Plan) -> list[Finding]:
-    findings = run("upgrade", intent.Upgrade(before, after), after.recipe.path)
+    findings = run("upgrade", Upgrade(before, after), after.recipe.path)
     return unwaived(findings, after)
 
 
 def lint_history(committed: Plan, plan: Plan) -> list[Finding]:
-    findings = run("history", intent.Upgrade(committed, plan), plan.recipe.path)
+    findings = run("history", Upgrade(committed, plan), plan.recipe.path)
     return unwaived(findings, plan) + lint_upgrade(committed, plan)
 
 
@@ -103,3 +108,39 @@ def waived_by(recipe: Recipe, release: Release, report: Report) -> Report:
 def check_waivers(recipe: Recipe) -> None:
     for waiver in recipe.waiver:
         find_rule(waiver.rule, recipe.path)
+
+
+def _all_rules() -> dict[str, Rule]:
+    for module in pkgutil.iter_modules(rules.__path__):
+        importlib.import_module(f"{rules.__name__}.{module.name}")
+    return DECLARED
+
+
+RULES = _all_rules()
+
+
+def rules_of(scope: Scope) -> list[Rule]:
+    return [rule for rule in RULES.values() if rule.scope == scope]
+
+
+def run(scope: Scope, facts: object, file: str) -> list[Finding]:
+    findings: list[Finding] = []
+    for rule in rules_of(scope):
+        findings += rule.findings(facts, file)
+    return findings
+
+
+def unchecked(scope: Scope, facts: object) -> list[str]:
+    """What the rules of a scope cannot judge from these facts."""
+    lines: list[str] = []
+    for admit in BLIND_SPOTS[scope]:
+        lines += admit(facts)
+    return lines
+
+
+def find_rule(name: str, where: str = "") -> Rule:
+    if rule := RULES.get(rule_id(name)):
+        return rule
+    message = f"there is no rule named {name}"
+    hint = suggestion(name, RULES, "rocmpack explain lists the rules")
+    raise RocmpackError(f"{where}: {message}" if where else message, hint)

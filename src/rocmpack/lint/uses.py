@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rocmpack.gpu.kpack import Kpacks
 from rocmpack.lint.contents import Contents
-from rocmpack.model.tree import Route
 from rocmpack.plan.depends import own_interpreter
-from rocmpack.plan.kpack import Kpacks
+from rocmpack.tree.tree import Route
 
 Way = Literal["path", "kernels", "links", "opens", "interpreter", "driver", "loader entry"]
 

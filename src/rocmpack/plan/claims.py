@@ -6,14 +6,14 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from rocmpack.model.paths import basename, parent
-from rocmpack.model.patterns import matches_any
-from rocmpack.model.recipe.schema import Claim, in_force
-from rocmpack.model.targets import family_of, in_order, narrowed
-from rocmpack.plan import gpus, system
+from rocmpack.gpu.files import gpus_with_files, listed
+from rocmpack.gpu.targets import family_of, in_order, narrowed
 from rocmpack.plan.classify import is_extra
-from rocmpack.plan.closure import Reach
-from rocmpack.plan.selection import PathIndex
+from rocmpack.plan.host import AMD_GPU_IDS, loader_entries, reads_gpu_ids
+from rocmpack.plan.uses import Reach
+from rocmpack.recipe.schema import Claim, in_force
+from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.patterns import PathIndex, matches_any
 
 
 class Claimed(Struct, frozen=True):
@@ -67,7 +67,7 @@ class Claims:
             matches = dict.fromkeys(paths, item) | matches
         if claim.gfx:
             for path, served in self._files_within(claim).items():
-                matches.setdefault(path, gpus.listed(served))
+                matches.setdefault(path, listed(served))
         return matches
 
     def _with_needs(self, name: str) -> list[str]:
@@ -76,9 +76,9 @@ class Claims:
         paths = sorted(self._reach.closure(named))
         entries = [self._draft.entries[path] for path in paths]
         if any(parent(path) in self._reach.directories for path in paths):
-            paths += system.loader_entries(self._draft)
-        if system.AMD_GPU_IDS in self._draft.entries and any(map(system.reads_gpu_ids, entries)):
-            paths.append(system.AMD_GPU_IDS)
+            paths += loader_entries(self._draft)
+        if AMD_GPU_IDS in self._draft.entries and any(map(reads_gpu_ids, entries)):
+            paths.append(AMD_GPU_IDS)
         return paths
 
     def _called(self, name: str) -> list[str]:
@@ -114,7 +114,7 @@ class Claims:
     @cached_property
     def _available(self) -> set[str]:
         """The GPUs that the packages have kernels for, and that can thus have a package."""
-        available = set(gpus.gpus_with_files(self._draft.entries.values()))
+        available = set(gpus_with_files(self._draft.entries.values()))
         if slim := self._draft.recipe.slim.gfx:
             available &= set(slim)
         return available

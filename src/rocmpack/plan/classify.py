@@ -1,11 +1,11 @@
 """The role of each file: the recipe's rules first, then the defaults."""
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import Entry, Role, is_library
-from rocmpack.model.paths import PREFIX, installed, within
-from rocmpack.model.recipe.schema import in_force
-from rocmpack.plan.closure import Reach
 from rocmpack.plan.draft import Draft, Placement
+from rocmpack.plan.uses import Reach
+from rocmpack.recipe.schema import in_force
+from rocmpack.system.rocm import default_rule, layout
+from rocmpack.tree.entry import Entry, Role, is_library
+from rocmpack.tree.paths import PREFIX, installed, within
 
 RECIPE_FILE = "recipe file"
 RECIPE_LINK = "recipe link"
@@ -31,7 +31,7 @@ def _is_empty_upstream(draft: Draft, directory: str) -> bool:
 
 
 def _default_decision(entry: Entry) -> tuple[Role, str] | None:
-    default = knowledge.default_rule(entry.path)
+    default = default_rule(entry.path)
     if default and (default.whole or default.role == "drop"):
         return default.role, default.name
     if entry.elf and is_library(entry):
@@ -60,7 +60,7 @@ def is_extra(placement: Placement) -> bool:
     """Whether it is in devel as one of AMD's tests, samples or tools."""
     if placement.role != "devel":
         return False
-    return any(rule.whole and rule.name == placement.rule for rule in knowledge.layout().rules)
+    return any(rule.whole and rule.name == placement.rule for rule in layout().rules)
 
 
 def take_back_needed(reach: Reach) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import Entry
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import PREFIX, basename, parent
-from rocmpack.model.release import version_order
-from rocmpack.model.tree import Route, Tree
-from rocmpack.plan.outside import DistroPackage, is_optional_link
+from rocmpack.system.distros import Provider, distros, system_libraries
+from rocmpack.system.loader import Loader
+from rocmpack.system.outside import DistroPackage, is_optional_link
+from rocmpack.system.release import version_order
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import PREFIX, basename, parent
+from rocmpack.tree.tree import Route, Tree
 
 UNRESOLVED_SONAME = "unresolved-soname"
 _ELF_LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/usr/lib64/ld-linux-x86-64.so.2")
@@ -19,7 +19,7 @@ _ELF_LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/usr/lib64/ld-linux-x86-64.so.2"
 class Dependencies(Struct, frozen=True):
     sonames: tuple[str, ...] = ()
     versions: tuple[tuple[str, str], ...] = ()  # soname, and the highest version of each family
-    interpreters: tuple[knowledge.Provider, ...] = ()
+    interpreters: tuple[Provider, ...] = ()
     required: tuple[DistroPackage, ...] = ()  # what no soname stands for
     optional: tuple[DistroPackage, ...] = ()
 
@@ -53,14 +53,14 @@ def _highest_versions(needs: set[str], sonames: Collection[str]) -> tuple[tuple[
     return tuple(highest)
 
 
-def system_interpreter(interpreter: str) -> knowledge.Provider | None:
+def system_interpreter(interpreter: str) -> Provider | None:
     """Who provides `/usr/bin/perl` or `/usr/bin/env perl`."""
     if interpreter in _ELF_LOADERS:
-        return knowledge.system_libraries()[basename(interpreter)]
+        return system_libraries()[basename(interpreter)]
     program, _, named = interpreter.partition(" ")
     if parent(program) not in ("/bin", "/usr/bin"):
         return None
-    for provider in knowledge.distros().interpreters:
+    for provider in distros().interpreters:
         if basename(named or program) in provider.names:
             return provider
     return None

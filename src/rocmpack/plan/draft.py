@@ -1,21 +1,25 @@
 """The tree while it is being planned: every path with its origin, its role and its rule."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from msgspec import Struct, structs
 
-from rocmpack.model.entry import Entry, Role, is_library
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.paths import ancestors, parent, shown
-from rocmpack.model.patterns import Patterns
-from rocmpack.model.recipe.schema import Recipe, in_force
-from rocmpack.model.release import Release
-from rocmpack.model.tree import Tree, relative_target
-from rocmpack.plan.gpus import data_targets, is_shared
+from rocmpack.gpu.files import data_targets, is_shared
+from rocmpack.messages import RocmpackError
+from rocmpack.recipe.schema import Recipe, in_force
+from rocmpack.system.release import Release
+from rocmpack.tree.entry import Entry, Role, is_library
+from rocmpack.tree.paths import ancestors, parent, shown
+from rocmpack.tree.patterns import Patterns
+from rocmpack.tree.tree import Tree, relative_target
 
 UNCLAIMED = "unclaimed"
 RECIPE_RULE = "recipe rule"
+
+_DECORATION = re.compile(r"^amdrocm-|-(host|devel|dev)(?![a-z])|-gfx.*|\d+\.\d+(\.\d+)?")
 
 
 class Placement(Struct, frozen=True, gc=False):
@@ -176,3 +180,12 @@ class Draft:
                     f"use the real directory, or drop {shown(directory)} with a rule in "
                     f"{self.recipe.path}",
                 )
+
+
+@cache
+def component_of(archive: str) -> str:
+    """The name that a library's archives share.
+
+    `rocblas-devel` gives `rocblas`, and `amdrocm-blas7.14-gfx942` gives `blas`.
+    """
+    return _DECORATION.sub("", archive) or archive

@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.paths import installed, shown
-from rocmpack.model.patterns import Patterns
-from rocmpack.model.recipe.schema import TextEdit, in_force
-from rocmpack.model.targets import targets_to_keep
+from rocmpack.gpu.targets import targets_to_keep
+from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft
-from rocmpack.plan.selection import PathIndex
 from rocmpack.plan.slim import is_left_whole, pruned_entry
+from rocmpack.recipe.schema import TextEdit, in_force
+from rocmpack.system.distros import distros
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import installed, shown
+from rocmpack.tree.patterns import PathIndex, Patterns
 
 _BINARY_SUFFIXES = (".a", ".o", ".bc", ".co", ".hsaco", ".kpack", ".kdb", ".pyc")
 
@@ -129,7 +128,7 @@ def _edited_start(entry: Entry, edit: TextEdit) -> str:
 def _set_interpreters(draft: Draft) -> Iterator[SetInterpreter]:
     scripts = defaultdict(list)
     for entry in draft.active():
-        for foreign, native in knowledge.distros().foreign_interpreters.items():
+        for foreign, native in distros().foreign_interpreters.items():
             if entry.interpreter.startswith(foreign):
                 scripts[native].append(entry.path)
                 draft.change(structs.replace(entry, interpreter=native))

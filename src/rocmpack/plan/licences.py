@@ -5,14 +5,13 @@ from collections.abc import Collection, Mapping
 
 from msgspec import structs
 
-from rocmpack.model import spdx
-from rocmpack.model.entry import Entry, is_licence_text
-from rocmpack.model.lock.pins import Lock
-from rocmpack.model.paths import PREFIX
-from rocmpack.plan.components import component_of
-from rocmpack.plan.draft import Draft, Placement
+from rocmpack.lock.pins import Lock
+from rocmpack.plan.draft import Draft, Placement, component_of
+from rocmpack.plan.host import LICENCES
 from rocmpack.plan.packages import Package
-from rocmpack.plan.system import LICENCES
+from rocmpack.system import spdx
+from rocmpack.tree.entry import Entry, is_licence_text
+from rocmpack.tree.paths import PREFIX
 
 LICENCE_TEXT = "licence-text"
 _USUAL_PLACE = re.compile(r"share/(?:doc|licenses)/")

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import Entry, is_library, library_stem, soname_of
-from rocmpack.model.lock.pins import Lock
-from rocmpack.model.paths import PREFIX, basename, parent, within
-from rocmpack.model.release import Release, version_order
-from rocmpack.model.tree import Tree, relative_target
+from rocmpack.lock.pins import Lock
 from rocmpack.plan.classify import FOLLOWS_TARGET, RECIPE_LINK
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.unpack import Unpacked, moved
+from rocmpack.system.release import Release, version_order
+from rocmpack.system.rocm import layout
+from rocmpack.tree.entry import Entry, is_library, library_stem, soname_of
+from rocmpack.tree.paths import PREFIX, basename, parent, within
+from rocmpack.tree.tree import Tree, relative_target
 
 DEVICE_LIBRARIES = f"{PREFIX}/amdgcn"
 BITCODE = f"{DEVICE_LIBRARIES}/bitcode"
@@ -118,7 +118,7 @@ def add_compiler_links(draft: Draft) -> None:
     """What rocm-llvm's install script does."""
     for directory in ("lib/llvm/bin", "llvm/bin"):
         real = draft.tree.route(f"{PREFIX}/{directory}").end
-        for name in knowledge.layout().compiler_links:
+        for name in layout().compiler_links:
             if draft.tree.resolve(f"{real}/{name}"):
                 draft.add_link(f"{PREFIX}/bin/{name}", f"{real}/{name}", "compiler-link")
 

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import soname_of
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import basename, installed, parent
-from rocmpack.model.patterns import Patterns
-from rocmpack.model.recipe.schema import LoaderChoice
-from rocmpack.model.tree import Tree, library_names
 from rocmpack.plan.draft import Draft
+from rocmpack.recipe.schema import LoaderChoice
+from rocmpack.system.distros import shadows_system, system_libraries
+from rocmpack.system.loader import Loader
+from rocmpack.system.rocm import is_public_directory
+from rocmpack.tree.entry import soname_of
+from rocmpack.tree.paths import basename, installed, parent
+from rocmpack.tree.patterns import Patterns
+from rocmpack.tree.tree import Tree, library_names
 
 SHADOWS = "shadows-system"
 
@@ -23,9 +24,9 @@ def public_libraries(tree: Tree, choice: LoaderChoice) -> dict[str, set[str]]:
     for path, library in library_names(tree):
         directory = parent(path)
         name = basename(path)
-        if name != soname_of(library) or knowledge.shadows_system(name):
+        if name != soname_of(library) or shadows_system(name):
             continue
-        is_public = knowledge.is_public_directory(directory) and directory not in private
+        is_public = is_public_directory(directory) and directory not in private
         if is_public or directory in exported:
             offers[directory].add(name)
     return offers
@@ -57,7 +58,7 @@ def shadowing(tree: Tree, directories: list[str]) -> dict[str, str]:
         if parent(path) not in directories:
             continue
         soname = soname_of(library)
-        if knowledge.shadows_system(soname) or knowledge.shadows_system(basename(path)):
+        if shadows_system(soname) or shadows_system(basename(path)):
             found[path] = soname
     return found
 
@@ -104,5 +105,5 @@ def is_provided(soname: str, recipes_sonames: dict[str, str]) -> bool:
     """Whether both Arch and Fedora have a library."""
     if soname in recipes_sonames:
         return True
-    provider = knowledge.system_libraries().get(soname)
+    provider = system_libraries().get(soname)
     return bool(provider and provider.arch and provider.fedora)

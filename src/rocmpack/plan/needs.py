@@ -6,18 +6,19 @@ from itertools import filterfalse
 
 from msgspec import structs
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.lock.pins import Pin
-from rocmpack.plan import outside, system
-from rocmpack.plan.closure import Reach
+from rocmpack.lock.pins import Pin
 from rocmpack.plan.depends import UNRESOLVED_SONAME, Dependencies, needs_of
 from rocmpack.plan.draft import Draft
+from rocmpack.plan.host import AMD_GPU_IDS, ICD
 from rocmpack.plan.loader import is_provided
-from rocmpack.plan.outside import DistroPackage
 from rocmpack.plan.packages import Package
+from rocmpack.plan.uses import Reach
+from rocmpack.system import outside
+from rocmpack.system.outside import DistroPackage
+from rocmpack.tree.entry import Entry
 
 # A file that is of no use without a library of the distro's.
-_IMPLIED = {system.ICD: "libOpenCL.so.1", system.AMD_GPU_IDS: "libdrm_amdgpu.so.1"}
+_IMPLIED = {ICD: "libOpenCL.so.1", AMD_GPU_IDS: "libdrm_amdgpu.so.1"}
 
 
 def needs_by_package(

@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
 
-from rocmpack.model import knowledge, spdx
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.recipe.schema import (
+from rocmpack.messages import RocmpackError, some
+from rocmpack.plan.claims import Claimed
+from rocmpack.plan.depends import Dependencies
+from rocmpack.recipe.schema import (
     Additions,
     ArchAdditions,
     Claim,
@@ -19,10 +20,8 @@ from rocmpack.model.recipe.schema import (
     name_values,
     release_values,
 )
-from rocmpack.model.release import Release
-from rocmpack.model.wording import some
-from rocmpack.plan.claims import Claimed
-from rocmpack.plan.depends import Dependencies
+from rocmpack.system import officials, spdx
+from rocmpack.system.release import Release
 
 PackageKind = Literal["runtime", "devel", "gpu", "other"]
 A = TypeVar("A", bound=Additions)
@@ -186,7 +185,7 @@ def _refuse_repeated(recipe: Recipe, names: Iterable[str]) -> None:
 
 
 def _refuse_official(recipe: Recipe, packages: Iterable[Package]) -> None:
-    arch = knowledge.arch()
+    arch = officials.arch()
     for package in packages:
         is_official = package.name in arch.packages or package.name in arch.metas
         if is_official and package.kind != "runtime":

@@ -4,22 +4,25 @@ from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.lock.pins import Lock, Pin
-from rocmpack.model.paths import parent, with_ancestors
-from rocmpack.model.recipe.schema import Claim, Recipe
-from rocmpack.model.release import Release
-from rocmpack.model.tree import Tree, add_directories
-from rocmpack.plan import classify, keep, links, loader, slim, system
-from rocmpack.plan.closure import Reach
+from rocmpack.lock.pins import Lock, Pin
+from rocmpack.messages import RocmpackError
+from rocmpack.plan import classify, links, loader, slim
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edits, plan_edits
+from rocmpack.plan.host import add_system_files
 from rocmpack.plan.licences import licences_of_package
 from rocmpack.plan.needs import needs_by_package
 from rocmpack.plan.packages import Package
+from rocmpack.plan.slim import drops_the_rest, keep_only
 from rocmpack.plan.split import split
 from rocmpack.plan.unpack import Unpacked, unpack
+from rocmpack.plan.uses import Reach
+from rocmpack.recipe.schema import Claim, Recipe
+from rocmpack.system import spdx
+from rocmpack.system.release import Release
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import parent, with_ancestors
+from rocmpack.tree.tree import Tree, add_directories
 
 
 class Plan(Struct, frozen=True):
@@ -96,8 +99,8 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     replaced = loader.drop_shadowing_libraries(draft, directories)
     links.add_bare_links(draft, directories)
     if recipe.keep:
-        keep.keep_only(draft, recipe.keep, directories)
-    if keep.drops_the_rest(recipe):
+        keep_only(draft, recipe.keep, directories)
+    if drops_the_rest(recipe):
         directories = loader.choose_directories(draft)
         replaced.clear()
         empty.clear()
@@ -108,7 +111,7 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         classify.remove_emptied_directories(draft, empty)
     _refuse_nothing_left(draft)
     links.add_prefix_links(draft, links.amd_prefix(lock))
-    system.add_system_files(draft, directories)
+    add_system_files(draft, directories)
     edits = plan_edits(draft)
 
     reach = Reach(draft, directories)
@@ -168,7 +171,16 @@ def _sources(draft: Draft, lock: Lock, packages: Mapping[str, Package]) -> list[
     for package in packages.values():
         used |= package.archives
         used.update(draft.placements[path].archive for path in package.licence_texts)
-    if not keep.drops_the_rest(draft.recipe):
+    if not drops_the_rest(draft.recipe):
         # An archive that has no files loses none, and still says what the packages stand for.
         used |= {name for name, entries in lock.inventories.items() if not entries}
     return [pin for pin in lock.pins.archives if pin.name in used]
+
+
+def full_version(plan: Plan) -> str:
+    epoch = f"{plan.recipe.epoch}:" if plan.recipe.epoch else ""
+    return f"{epoch}{plan.release}-{plan.lock.pins.pkgrel}"
+
+
+def licences_of(plan: Plan) -> list[str]:
+    return spdx.terms([term for package in plan.packages.values() for term in package.licences])

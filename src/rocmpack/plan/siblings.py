@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from rocmpack.model.entry import Entry, is_library, soname_of
-from rocmpack.model.paths import parent
-from rocmpack.plan import system
-from rocmpack.plan.closure import Reach, steps_on
+from rocmpack.plan import host
+from rocmpack.plan.host import AMD_GPU_IDS, ICD, driver_among, reads_gpu_ids
 from rocmpack.plan.packages import Cause, Package, PackageKind
+from rocmpack.plan.uses import Reach, steps_on
+from rocmpack.tree.entry import Entry, is_library, soname_of
+from rocmpack.tree.paths import parent
 
 
 class Siblings:
@@ -52,8 +53,8 @@ class Siblings:
     def _follow(self, entry: Entry) -> None:
         self._require(entry.path, self._reach.required_by(entry))
         self._suggest(entry.path, self._reach.opened_by(entry))
-        if system.reads_gpu_ids(entry) and system.AMD_GPU_IDS in self._owners:
-            self._require(entry.path, [system.AMD_GPU_IDS])
+        if reads_gpu_ids(entry) and AMD_GPU_IDS in self._owners:
+            self._require(entry.path, [AMD_GPU_IDS])
         if is_library(entry):
             self._follow_library(entry)
 
@@ -70,13 +71,13 @@ class Siblings:
     def _follow_settings(self) -> None:
         """A public library is found through the loader entry, and the ICD names its driver."""
         draft = self._reach.draft
-        loader_entries = system.loader_entries(draft)
+        loader_entries = host.loader_entries(draft)
         for path, _ in self._reach.library_names:
             if parent(path) in self._reach.directories:
                 self._require(path, loader_entries)
-        driver = system.driver_among(self._reach.library_names)
-        if driver and system.ICD in self._owners:
-            self._require(system.ICD, steps_on(draft.tree.route(driver)))
+        driver = driver_among(self._reach.library_names)
+        if driver and ICD in self._owners:
+            self._require(ICD, steps_on(draft.tree.route(driver)))
 
     def _require(self, user: str, needed: Iterable[str]) -> None:
         causes = self._causes[self._owners[user]]

@@ -1,24 +1,23 @@
-"""`[slim]`: only the files, and only the code, that the chosen GPUs use."""
+"""`[slim]` and `[keep]`: only what the chosen GPUs and the application use."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import structs
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.release import Release
-from rocmpack.model.targets import (
-    narrowed,
-    override_hint,
-    targets_to_keep,
-    without_features,
-)
-from rocmpack.plan import gpus
-from rocmpack.plan.draft import Draft
-from rocmpack.plan.gpu_support import available_gpus
-from rocmpack.plan.kernels import kernels_in, tree_of
+from rocmpack.gpu.files import data_targets, listed, tool_targets
+from rocmpack.gpu.kernels import kernels_in, tree_of
+from rocmpack.gpu.support import available_gpus
+from rocmpack.gpu.targets import narrowed, override_hint, targets_to_keep, without_features
+from rocmpack.messages import RocmpackError
+from rocmpack.plan.draft import Draft, component_of
+from rocmpack.plan.uses import Reach
+from rocmpack.recipe.schema import Keep, Recipe, Wanted
+from rocmpack.system.release import Release
+from rocmpack.tree.entry import Entry, is_licence_text
 
 OTHER_GPU = "other-gpu"
+
+NOT_KEPT = "not-kept"
 
 
 def check_targets(
@@ -29,7 +28,7 @@ def check_targets(
     available = available_gpus(kernels_in(tree))
     if any(entry.elf and entry.elf.is_from_schema_1 for entry in tree.entries.values()):
         # It was pinned when any file counted, with or without an index. Lint warns of it.
-        available.update(gpu for path in tree.entries for gpu in gpus.data_targets(path))
+        available.update(gpu for path in tree.entries for gpu in data_targets(path))
     if not available:
         message = f"{where}: release {release} has no kernels for any particular GPU"
         raise RocmpackError(message, "name no GPU for it")
@@ -37,7 +36,7 @@ def check_targets(
         if gpu not in available:
             message = f"{where}: release {release} has nothing for {gpu}"
             hint = override_hint(gpu, available) or "choose one of those"
-            raise RocmpackError(f"{message}\nIt has {gpus.listed(available)}", hint)
+            raise RocmpackError(f"{message}\nIt has {listed(available)}", hint)
 
 
 def drop_other_gpus(draft: Draft) -> None:
@@ -46,8 +45,7 @@ def drop_other_gpus(draft: Draft) -> None:
     unused = [
         path
         for path, placement in draft.placements.items()
-        if placement.entry.kind != "dir"
-        and _serves_none(placement.gpus or gpus.tool_targets(path), gfx)
+        if placement.entry.kind != "dir" and _serves_none(placement.gpus or tool_targets(path), gfx)
     ]
     draft.drop((path for path in unused if not draft.recipe_rule(path)), OTHER_GPU)
 
@@ -77,3 +75,35 @@ def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
 def is_left_whole(entry: Entry) -> bool:
     """Whether a library's GPU code is in a form that the pruner does not know."""
     return entry.elf is not None and entry.elf.unknown_bundles and not entry.elf.program
+
+
+def drops_the_rest(recipe: Recipe) -> bool:
+    return recipe.keep is not None and recipe.keep.rest == "drop"
+
+
+def keep_only(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> None:
+    """Drop, or leave to devel, all but what is wanted and what that needs."""
+    kept = _kept(draft, wanted, directories)
+    files = [path for path, entry in draft.entries.items() if entry.kind != "dir"]
+    rest = [path for path in files if path not in kept]
+    if isinstance(wanted, Keep) and wanted.rest == "devel":
+        for path in rest:
+            if draft.placements[path].role == "runtime":
+                draft.decide(path, "devel", NOT_KEPT)
+    else:
+        draft.drop(rest, NOT_KEPT)
+
+
+def _kept(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> set[str]:
+    placements = draft.placements
+    reach = Reach(draft, directories)
+    paths = [path for path, placement in placements.items() if placement.is_by_recipe]
+    for pattern in (*wanted.paths, ".info/version"):
+        paths += reach.matching(pattern)
+    kept = reach.closure(paths + reach.libraries(wanted.libraries))
+
+    components = {component_of(placements[path].archive) for path in kept}
+    for path in filter(is_licence_text, placements):
+        if component_of(placements[path].archive) in components:
+            kept.add(path)
+    return kept

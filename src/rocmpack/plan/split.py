@@ -1,20 +1,24 @@
 """From one finished tree to its packages."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.recipe.schema import Claim
-from rocmpack.plan import system
+from rocmpack.messages import RocmpackError
 from rocmpack.plan.claims import Claims
-from rocmpack.plan.closure import Reach
-from rocmpack.plan.draft import Draft, Placement
+from rocmpack.plan.classify import FOLLOWS_TARGET
+from rocmpack.plan.draft import RECIPE_RULE, Draft, Placement
+from rocmpack.plan.host import ICD, driver_among
 from rocmpack.plan.licences import copy_licence_texts
-from rocmpack.plan.ownership import Ownership, owners_by_role
 from rocmpack.plan.packages import Declared, Package, declare
 from rocmpack.plan.siblings import Siblings
+from rocmpack.plan.uses import Reach
+from rocmpack.recipe.schema import Claim
+from rocmpack.tree.paths import PREFIX, parent
+from rocmpack.tree.tree import Route
+
+CONTENTS = "contents"
 
 
 class Split(Struct, frozen=True):
@@ -65,10 +69,10 @@ def _leaders(
 
 
 def _let_icd_follow_driver(draft: Draft, leaders: dict[str, str], claimed: Collection[str]) -> None:
-    if claimed and system.ICD in draft.entries and system.ICD not in claimed:
-        driver = draft.tree.route(system.driver_among(draft.library_names())).end
+    if claimed and ICD in draft.entries and ICD not in claimed:
+        driver = draft.tree.route(driver_among(draft.library_names())).end
         if driver in claimed:
-            leaders[system.ICD] = leaders[driver]
+            leaders[ICD] = leaders[driver]
 
 
 def _dissolve_empty_packages(draft: Draft, leaders: dict[str, str], empty: Collection[str]) -> None:
@@ -117,3 +121,90 @@ def _description(package: Package, *, has_siblings: bool) -> str:
     if package.kind == "runtime" and has_siblings:
         return f"{package.description} (runtime)"
     return package.description
+
+
+def owners_by_role(
+    draft: Draft, empty: Collection[str], runtime: str, devel: str
+) -> dict[str, str]:
+    """For files, empty directories, and the links that a rule has put in devel."""
+    owners = {}
+    for path, placement in draft.placements.items():
+        kind = placement.entry.kind
+        if placement.role == "devel":
+            if kind != "dir" or path in empty:
+                owners[path] = devel
+        elif kind == "file" or path in empty:
+            owners[path] = runtime
+    return owners
+
+
+class Ownership:
+    """A link goes with what it leads to, and a directory to the first package that uses it."""
+
+    def __init__(self, draft: Draft, leaders: Mapping[str, str], order: Sequence[str]) -> None:
+        """`leaders` has the packages of the files. `order` runs from runtime to devel."""
+        self._draft = draft
+        self._leaders = leaders
+        self._rank = {name: rank for rank, name in enumerate(order)}
+        self._runtime = order[0]
+        self._devel = order[-1]
+        self.owners = dict(leaders)
+        self._use(PREFIX, self._runtime)
+        for directory, paths in draft.children.items():
+            for package in set(filter(None, map(leaders.get, paths))):
+                self._use(directory, package)
+        self._place_links()
+
+    def record(self) -> dict[str, list[str]]:
+        """Note every path's package in the draft. Returns the paths of each package."""
+        placements = self._draft.placements
+        for path in placements.keys() - self._leaders.keys():
+            self._give_role(path)
+        paths = defaultdict(list)
+        for path, placement in placements.items():
+            owner = self.owners[path]
+            placements[path] = structs.replace(placement, package=owner)
+            paths[owner].append(path)
+        return dict(paths)
+
+    def _give_role(self, follower: str) -> None:
+        placement = self._draft.placements[follower]
+        rule = placement.rule
+        if placement.entry.kind == "dir":
+            rule = CONTENTS
+        elif placement.archive and not placement.is_by_recipe:
+            rule = FOLLOWS_TARGET
+        is_devel = self.owners.setdefault(follower, self._runtime) == self._devel
+        self._draft.decide(follower, "devel" if is_devel else "runtime", rule)
+
+    def _use(self, directory: str, package: str) -> None:
+        while directory:
+            owner = self.owners.get(directory)
+            if owner and self._rank[owner] <= self._rank[package]:
+                return
+            self.owners[directory] = package
+            directory = parent(directory)
+
+    def _place_links(self) -> None:
+        """Those to files come first, since they may be all that a directory holds."""
+        links = sorted(link.path for link in self._draft.links() if link.path not in self._leaders)
+        waiting = {link: self._draft.tree.route(link) for link in links}
+        ready = [link for link, route in waiting.items() if not _is_directory(route)]
+        while waiting:
+            for link in ready:
+                self.owners[link] = self._owner_of_link(link, waiting.pop(link))
+                self._use(parent(link), self.owners[link])
+            settled = [link for link, route in waiting.items() if route.end in self.owners]
+            ready = settled or list(waiting)
+
+    def _owner_of_link(self, link: str, route: Route) -> str:
+        target_owner = self.owners.get(route.end, self._runtime)
+        on_the_way = [target_owner, *map(self._leaders.get, route.links)]
+        if self._devel not in on_the_way:
+            return target_owner
+        is_held_in_runtime = self._draft.placements[link].rule.startswith(RECIPE_RULE)
+        return self._runtime if is_held_in_runtime else self._devel
+
+
+def _is_directory(route: Route) -> bool:
+    return route.entry is not None and route.entry.kind == "dir"

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge
 from rocmpack.plan.depends import Dependencies
-from rocmpack.plan.identity import full_version
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.overlaps import Finder, clashing_officials, provided_officials
 from rocmpack.render.relations import own_clashes, retired_names, without_repeats
+from rocmpack.system.distros import system_libraries
+from rocmpack.system.officials import arch
 
 
 class ArchPackage(Struct, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
 def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
     providers = provided_officials(plan, finder)
     clashes = clashing_officials(finder)
-    rivals = {name: set(knowledge.arch().rivals) for name in plan.packages}
+    rivals = {name: set(arch().rivals) for name in plan.packages}
     derived = {}
     for name, package in plan.packages.items():
         provided = sorted(official for official in providers if providers[official] == name)
@@ -58,7 +58,7 @@ def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
 
 def library_packages(plan: Plan, needs: Dependencies) -> dict[str, str]:
     """Arch's package for each soname that has one."""
-    system = knowledge.system_libraries()
+    system = system_libraries()
     found = {}
     for soname in needs.sonames:
         known = system[soname].arch if soname in system else ""
@@ -85,7 +85,7 @@ def _optdepends(plan: Plan, package: Package) -> Iterator[str]:
 
 
 def _provides(plan: Plan, officials: list[str]) -> tuple[str, ...]:
-    virtual = knowledge.arch().virtual
+    virtual = arch().virtual
     names = officials + [virtual[name] for name in officials if name in virtual]
     return tuple(f"{name}={plan.release}" for name in names if name not in plan.packages)
 

@@ -6,15 +6,14 @@ from functools import cache
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.paths import shown, with_ancestors, within
+from rocmpack.data import load
+from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Placement
+from rocmpack.plan.host import LICENCES
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.system import LICENCES
-from rocmpack.render.cover import Item, Listings
-from rocmpack.render.division import Division
-from rocmpack.render.quote import files_pattern
+from rocmpack.render.division import Division, Item, Listings
+from rocmpack.render.template import files_pattern
+from rocmpack.tree.paths import shown, with_ancestors, within
 
 
 class _Filesystem(Struct, frozen=True, forbid_unknown_fields=True):
@@ -81,7 +80,7 @@ def _fits(name: str, glob: str) -> bool:
 
 @cache
 def _system_directories() -> list[list[str]]:
-    return [path.split("/") for path in knowledge.load("filesystem", _Filesystem).directories]
+    return [path.split("/") for path in load("filesystem", _Filesystem).directories]
 
 
 def _quoted_if_in_lib(line: str) -> str:

@@ -4,15 +4,14 @@ import hashlib
 
 from msgspec import Struct
 
-from rocmpack.model.recipe.schema import PackageFormat
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import PackageFormat
 from rocmpack.render.division import Division
 from rocmpack.render.metadata import Metadata, metadata_of
-from rocmpack.render.pkgbuild import OPTIONS, arch_base, message_lines, with_carch
+from rocmpack.render.pkgbuild import OPTIONS, arch_base, message_lines, srcinfo, with_carch
 from rocmpack.render.rpmlint import filters_of
 from rocmpack.render.sources import PRUNER, local_sources
 from rocmpack.render.spec import rpm_base
-from rocmpack.render.srcinfo import srcinfo
 from rocmpack.render.steps import Steps, steps_of
 from rocmpack.render.template import fill
 from rocmpack.render.watch import nvchecker_entry

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.paths import PREFIX, basename, parent
 from rocmpack.plan.draft import Placement
+from rocmpack.plan.host import DOCS, LICENCES
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.system import DOCS, LICENCES
-from rocmpack.render.quote import operand, word
+from rocmpack.render.template import operand, word
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import PREFIX, basename, parent
 
 _DOCS = f"{PREFIX}/{DOCS}"
 

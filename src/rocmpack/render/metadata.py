@@ -8,19 +8,13 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
-from rocmpack.model.paths import installed
-from rocmpack.model.recipe.schema import (
-    ArchAdditions,
-    RpmAdditions,
-    filled,
-    name_values,
-    release_values,
-)
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import ArchAdditions, RpmAdditions, filled, name_values, release_values
 from rocmpack.render.arch import ArchPackage, derive_arch
 from rocmpack.render.overlaps import Finder
 from rocmpack.render.relations import answers_to, name_in, spaced, without_repeats
 from rocmpack.render.rpm import RpmPackage, derive_rpm
+from rocmpack.tree.paths import installed
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)
 

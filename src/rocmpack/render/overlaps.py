@@ -8,13 +8,15 @@ from functools import cache
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge
-from rocmpack.model.entry import is_library, library_stem, soname_of
-from rocmpack.model.paths import installed
-from rocmpack.model.recipe.schema import filled, release_values
+from rocmpack.data import load
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import filled, release_values
+from rocmpack.system import officials
+from rocmpack.system.rocm import libraries
+from rocmpack.tree.entry import is_library, library_stem, soname_of
+from rocmpack.tree.paths import installed
 
 _Markers = dict[str, tuple[str, ...]]
 
@@ -32,7 +34,7 @@ class _Overlaps(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def _overlaps() -> _Overlaps:
-    return knowledge.load("overlaps", _Overlaps)
+    return load("overlaps", _Overlaps)
 
 
 class Finder:
@@ -90,11 +92,11 @@ def _libraries_by_stem(placements: Iterable[Placement]) -> dict[str, Placement]:
 def provided_officials(plan: Plan, finder: Finder) -> dict[str, str]:
     """Each of Arch's official packages that is here in full, with the package that provides it."""
     providers = {}
-    for name, markers in knowledge.arch().packages.items():
+    for name, markers in officials.arch().packages.items():
         if holder := finder.holder(markers):
             providers[name] = _provider(plan, holder.package, plan.recipe.provides_in)
     for pin in plan.sources:
-        if pin.name in knowledge.arch().metas and _has_members(pin.name, providers):
+        if pin.name in officials.arch().metas and _has_members(pin.name, providers):
             half = "devel" if pin.name.endswith("-sdk") else plan.recipe.provides_in
             providers[pin.name] = _provider(plan, plan.runtime.name, half)
     return providers
@@ -119,7 +121,7 @@ def _has_members(meta: str, provided: dict[str, str]) -> bool:
 def clashing_officials(finder: Finder) -> dict[str, set[str]]:
     """For each package, Arch's official ones that have some of the same files."""
     clashes = defaultdict(set)
-    for name, markers in knowledge.arch().packages.items():
+    for name, markers in officials.arch().packages.items():
         more = _overlaps().arch.get(name, ())
         for package in finder.packages_with([*markers, *more, f"include/{name}"]):
             clashes[package].add(name)
@@ -151,7 +153,7 @@ def _rpm_of_deb(name: str) -> str:
 
 def _rpms_by_contents(plan: Plan, finder: Finder) -> dict[str, set[str]]:
     markers = defaultdict(list)
-    for stem, library in knowledge.libraries().libraries.items():
+    for stem, library in libraries().libraries.items():
         if library.rpm:
             markers[library.rpm].append(stem)
     for table in _overlaps().rpms:

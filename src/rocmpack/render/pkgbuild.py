@@ -1,21 +1,20 @@
 """What the PKGBUILD says, beyond the steps that it shares with the spec."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
-from rocmpack.model.paths import basename, parent
-from rocmpack.plan.identity import full_version, licences_of
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
+from rocmpack.plan.planner import Plan, full_version, licences_of
 from rocmpack.render.arch import ArchPackage
 from rocmpack.render.division import Checkpoint, Division
 from rocmpack.render.metadata import Metadata, description_of, metadata_of
-from rocmpack.render.quote import operand, prose, word
 from rocmpack.render.relations import name_in
 from rocmpack.render.sources import needs_zstd
 from rocmpack.render.steps import words
+from rocmpack.render.template import operand, prose, word
+from rocmpack.tree.paths import basename, parent
 
 OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "docs", "emptydirs")
 
@@ -167,3 +166,46 @@ def message_lines(message: str) -> list[str]:
     """Quoted for any POSIX shell. pacman calls each function whose name it finds in the script."""
     quoted = ["'" + line.replace("'", r"'\''") + "'" for line in message.split("\n")]
     return [_SCRIPTLET_NAME.sub(r"\1''\2", line) for line in quoted]
+
+
+def srcinfo(plan: Plan, base: ArchBase, local_sources: Mapping[str, str]) -> str:
+    recipe = plan.recipe
+    pins = plan.lock.pins
+    sections = [
+        _section(
+            f"pkgbase = {recipe.name}",
+            pkgdesc=[base.description],
+            pkgver=[pins.release],
+            pkgrel=[str(pins.pkgrel)],
+            epoch=[str(recipe.epoch)] if recipe.epoch else [],
+            url=[recipe.homepage],
+            arch=["x86_64"],
+            license=base.licences,
+            makedepends=base.makedepends,
+            noextract=[*(pin.filename for pin in plan.sources), *local_sources],
+            options=OPTIONS,
+            source=[*(f"{pins.url}/{pin.location}" for pin in plan.sources), *local_sources],
+            sha256sums=[*(pin.sha256 for pin in plan.sources), *local_sources.values()],
+        )
+    ]
+    for package in base.packages:
+        sections.append(
+            _section(
+                f"pkgname = {package.name}",
+                pkgdesc=[package.description],
+                install=[package.install] if package.install else [],
+                **arrays_of(package, base.licences),
+            )
+        )
+    return "\n".join(sections)
+
+
+def _section(title: str, **fields: Iterable[str]) -> str:
+    lines = [f"{title}\n"]
+    for key, values in fields.items():
+        lines += [f"\t{key} = {_single_spaced(value)}\n" for value in values]
+    return "".join(lines)
+
+
+def _single_spaced(value: str) -> str:
+    return re.sub(" +", " ", value).strip(" ")

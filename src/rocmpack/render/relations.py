@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from rocmpack.model import knowledge
-from rocmpack.model.recipe.schema import filled, name_values
-from rocmpack.model.release import Release
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import filled, name_values
+from rocmpack.system.distros import system_libraries
+from rocmpack.system.release import Release
 
 _OPERATOR = re.compile(r" ?([<>]=?|=) ?")
 
@@ -25,7 +25,7 @@ def answers_to(entry: str, name: str) -> bool:
     if not entry.endswith("(64bit)"):
         return False
     soname = entry.partition("(")[0]
-    provider = knowledge.system_libraries().get(soname)
+    provider = system_libraries().get(soname)
     if provider and provider.fedora == name:
         return True
     return name in (soname, f"{soname}()(64bit)")

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rocmpack.model import knowledge
 from rocmpack.plan.depends import Dependencies
-from rocmpack.plan.identity import full_version
+from rocmpack.plan.host import AMD_GPU_IDS, SYSTEM_GPU_IDS
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
-from rocmpack.plan.system import AMD_GPU_IDS, SYSTEM_GPU_IDS
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.overlaps import Finder, clashing_rpms, paths_in
 from rocmpack.render.relations import own_clashes, retired_names, without_repeats
+from rocmpack.system.distros import system_libraries
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
 
@@ -66,7 +65,7 @@ def _requires(plan: Plan, package: Package) -> Iterator[str]:
     link = plan.placements.get(AMD_GPU_IDS)
     if link and link.package == package.name:
         yield SYSTEM_GPU_IDS
-    system = knowledge.system_libraries()
+    system = system_libraries()
     linked = {system[soname].fedora for soname in package.needs.sonames if soname in system}
     for wanted in package.needs.required:
         if wanted.fedora and wanted.fedora not in linked:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from rocmpack.model.entry import Elf, Entry
-from rocmpack.model.paths import parent
 from rocmpack.plan.planner import Plan
-from rocmpack.render.quote import path_regex
+from rocmpack.render.template import path_regex
+from rocmpack.tree.entry import Elf, Entry
+from rocmpack.tree.paths import parent
 
 # What rpmlint takes for a shared library, for a proper soname and for a development file.
 _LIBRARY = re.compile(r"/lib(64)?/[^/]+\.so[.0-9]*$")

@@ -4,8 +4,8 @@ import re
 from importlib.resources import files
 from itertools import count
 
-from rocmpack.model.paths import basename
 from rocmpack.plan.planner import Plan
+from rocmpack.tree.paths import basename
 
 PRUNER = "prune-gpu-code.py"
 

@@ -6,21 +6,20 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from rocmpack.model import spdx
-from rocmpack.model.entry import is_library
-from rocmpack.model.lock.pins import Change
-from rocmpack.model.paths import parent, with_ancestors
-from rocmpack.model.wording import printable
-from rocmpack.plan.identity import full_version
+from rocmpack.lock.pins import Change
+from rocmpack.messages import printable
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.division import Checkpoint, Division
 from rocmpack.render.filelist import file_list
 from rocmpack.render.metadata import Metadata, description_of, metadata_of
 from rocmpack.render.overlaps import paths_in
-from rocmpack.render.quote import path_regex, spec_text
 from rocmpack.render.rpm import RpmPackage
 from rocmpack.render.sources import needs_zstd
+from rocmpack.render.template import path_regex, spec_text
+from rocmpack.system import spdx
+from rocmpack.tree.entry import is_library
+from rocmpack.tree.paths import parent, with_ancestors
 
 
 class Section(Struct, frozen=True):

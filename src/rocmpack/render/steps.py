@@ -8,16 +8,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.lock.pins import Pin
-from rocmpack.model.paths import PREFIX, basename, parent, with_ancestors, within
+from rocmpack.lock.pins import Pin
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.edits import ClearStackFlag, Edit, Prune, ReplaceText, SetInterpreter
 from rocmpack.plan.planner import Plan
-from rocmpack.render.cover import Item, Listings, cover_tops, listings_of, tops_of
+from rocmpack.render.division import Item, Listings, cover_tops, listings_of, tops_of
 from rocmpack.render.licences import LicenceCopies, licence_copies
-from rocmpack.render.quote import operand, word
 from rocmpack.render.sources import source_names
+from rocmpack.render.template import operand, word
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import PREFIX, basename, parent, with_ancestors, within
 
 _TAME_LINE = re.compile(r"(?!EOF$| *%)[ -~]*(?<![\\ ])")  # safe in a here-document, in a spec too
 _WORTH_A_GLOB = 4

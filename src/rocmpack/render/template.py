@@ -1,4 +1,4 @@
-"""Filling in the templates."""
+"""Filling in the templates, with text that stays text in bash and in a spec file."""
 
 import re
 from functools import cache
@@ -6,7 +6,10 @@ from importlib.resources import files
 
 import jinja2
 
-from rocmpack.render import quote
+_BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
+_PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
+_FOR_ANSI_C = re.compile(rb"[^ -&(-\[\]-~]")
+_SPECIAL_IN_FILES = re.compile(r"[\x00-\x20\x7f-\xa0%\[\]{}*?\\\"'\udc80-\udcff]")
 
 
 def fill(template: str, **values: object) -> str:
@@ -30,9 +33,9 @@ def _environment() -> jinja2.Environment:
         comment_end_string="#>",
     )
     environment.filters |= {
-        "word": quote.word,
-        "phrase": quote.phrase,
-        "spec_text": quote.spec_text,
+        "word": word,
+        "phrase": phrase,
+        "spec_text": spec_text,
         "nest": _nested,
     }
     return environment
@@ -45,3 +48,47 @@ def _template_text(name: str) -> str:
 def _nested(script: str) -> str:
     """Indent a script into a function. Here-documents start their lines with a tab, and stay."""
     return re.sub(r"^(?=[^\t\n])", "  ", script, flags=re.MULTILINE)
+
+
+def word(text: str) -> str:
+    """One bash word on one line, whatever bytes a file name holds."""
+    if _BARE.fullmatch(text):
+        return text
+    if _PLAIN_ASCII.fullmatch(text):
+        return f"'{text}'"
+    raw = text.encode(errors="surrogateescape")
+    escaped = _FOR_ANSI_C.sub(lambda found: b"\\x%02x" % ord(found[0]), raw)
+    return f"$'{escaped.decode()}'"
+
+
+def operand(path: str) -> str:
+    """An absolute path as an argument, for a script that runs in the package's root."""
+    if path.startswith("/-"):
+        return word(f".{path}")
+    return word(path.removeprefix("/") or ".")
+
+
+def phrase(text: str) -> str:
+    """One line of prose in double quotes."""
+    return '"' + re.sub(r'([$`"\\])', r"\\\1", text) + '"'
+
+
+def prose(text: str) -> str:
+    """One printable line as a bash word, in the quotes that a person would choose."""
+    if _BARE.fullmatch(text) or _PLAIN_ASCII.fullmatch(text):
+        return word(text)
+    return phrase(text)
+
+
+def spec_text(text: str) -> str:
+    return text.replace("%", "%%")
+
+
+def files_pattern(path: str) -> str:
+    """A path for %files. No escape works in every rpm, but `?` for an awkward character does."""
+    return _SPECIAL_IN_FILES.sub("?", path)
+
+
+def path_regex(path: str) -> str:
+    """A regular expression for a path that needs no backslash, which spec macros would eat."""
+    return re.sub(r"[^A-Za-z0-9_/-]", ".", path)

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from rocmpack.model.recipe.schema import Source
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import Source
 from rocmpack.render.template import fill
 
 _NUMBER = r"\d+\.\d+(?:\.\d+)?"

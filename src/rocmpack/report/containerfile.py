@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from rocmpack.model import knowledge
-from rocmpack.model.paths import PREFIX
-from rocmpack.model.wording import printable
+from rocmpack.messages import printable
 from rocmpack.plan.depends import Dependencies
-from rocmpack.plan.outside import DistroPackage
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.system.distros import Provider, distros, system_libraries
+from rocmpack.system.outside import DistroPackage
+from rocmpack.tree.paths import PREFIX
 
 _APT = "apt-get update && apt-get install -y --no-install-recommends"
 _INSTALLERS = {
@@ -64,7 +64,7 @@ def _providers(plan: Plan, needs: list[Dependencies], distro: str) -> dict[str, 
 def _library_provider(plan: Plan, soname: str, distro: str) -> str:
     if distro == "arch" and soname in plan.recipe.sonames:
         return plan.recipe.sonames[soname]
-    return knowledge.system_libraries().get(soname, knowledge.Provider()).on(distro)
+    return system_libraries().get(soname, Provider()).on(distro)
 
 
 def _named_provider(package: DistroPackage, distro: str) -> dict[str, str]:
@@ -74,7 +74,7 @@ def _named_provider(package: DistroPackage, distro: str) -> dict[str, str]:
         return {}
     if distro in ("arch", "fedora"):
         return {name: name}
-    for provider in knowledge.distros().libraries:
+    for provider in distros().libraries:
         if provider.fedora == name:
             return {name: provider.on(distro)}
     return {name: name if distro == "el" else ""}

@@ -4,18 +4,35 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
-from rocmpack.model.entry import library_stem, soname_of
-from rocmpack.model.paths import PREFIX, basename, parent
-from rocmpack.model.targets import in_order
-from rocmpack.model.tree import library_names
-from rocmpack.plan import gpu_support
-from rocmpack.plan.identity import full_version
-from rocmpack.plan.kernels import Kernels, kernels_in
-from rocmpack.plan.planner import Plan
+from rocmpack.gpu import support
+from rocmpack.gpu.kernels import Kernels, kernels_in
+from rocmpack.gpu.support import gpus_by_library, working_gpus
+from rocmpack.gpu.targets import in_order
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.arch import distro_depends
-from rocmpack.report import archive_changes, file_changes
-from rocmpack.report.changes import Changes, Delta, Pair, delta, keyed_delta
-from rocmpack.report.metadata_changes import field_changes, fields_of, name_changes, providers
+from rocmpack.report.changes import (
+    Changes,
+    Delta,
+    Pair,
+    archive_changes,
+    delta,
+    field_changes,
+    fields_of,
+    file_changes,
+    keyed_delta,
+    licence_texts,
+    moved_files,
+    moved_to,
+    name_changes,
+    package_sizes,
+    providers,
+    renamed_archives,
+    role_sizes,
+    scripts,
+)
+from rocmpack.tree.entry import library_stem, soname_of
+from rocmpack.tree.paths import PREFIX, basename, parent
+from rocmpack.tree.tree import library_names
 
 _ON_THE_PATH = (f"{PREFIX}/bin", "/usr/bin")
 
@@ -27,7 +44,7 @@ class _Side:
         self.plan = plan
         self.fields = fields_of(plan)
         self.kernels = kernels_in(plan.tree)
-        self.gpus = gpu_support.working_gpus(self.kernels)
+        self.gpus = working_gpus(self.kernels)
         self.sonames = dict(_public_sonames(plan))  # each with its package, as are the programs
         self.programs = dict(_programs(plan))
         self.licences: set[str] = set()
@@ -36,19 +53,19 @@ class _Side:
             self.licences.update(package.licences)
             self.required_sonames.update(package.needs.sonames)
         self.tags = {pin.licence for pin in plan.sources}
-        self.licence_texts = archive_changes.licence_texts(plan)
-        self.scripts = archive_changes.scripts(plan)
+        self.licence_texts = licence_texts(plan)
+        self.scripts = scripts(plan)
 
 
 def compare(old: Plan, new: Plan) -> Changes:
     before = _Side(old)
     after = _Side(new)
-    renamed = archive_changes.renamed_archives(old, new)
+    renamed = renamed_archives(old, new)
     sonames, changed_sonames = _soname_changes(before, after)
     gpus = _gpu_delta(before.gpus, after.gpus)
     gpu_targets = _gpus_by_library(before.kernels, after.kernels)
-    files = file_changes.file_changes(old, new)
-    moved = file_changes.moved(old, new)
+    files = file_changes(old, new)
+    moved = moved_files(old, new)
     metadata = field_changes(before.fields, after.fields)
     packages_changed = any([files, moved, metadata, _basis(old) != _basis(new)])
     names = partial(name_changes, before.fields, after.fields)
@@ -68,10 +85,10 @@ def compare(old: Plan, new: Plan) -> Changes:
         left_runtime=_left_runtime(before, after),
         files=files,
         moved=moved,
-        moved_to_runtime=file_changes.moved_to("runtime", old, new),
-        moved_to_devel=file_changes.moved_to("devel", old, new),
-        sizes=file_changes.role_sizes(old, new),
-        package_sizes=file_changes.package_sizes(old, new),
+        moved_to_runtime=moved_to("runtime", old, new),
+        moved_to_devel=moved_to("devel", old, new),
+        sizes=role_sizes(old, new),
+        package_sizes=package_sizes(old, new),
         # What the packages say
         metadata=metadata,
         provides=names("arch.provides", "rpm.provides"),
@@ -83,7 +100,7 @@ def compare(old: Plan, new: Plan) -> Changes:
         package_licences=delta(before.licences, after.licences),
         # What AMD published
         format=Pair(old.lock.pins.format, new.lock.pins.format),
-        rpms=archive_changes.archive_changes(old, new, renamed),
+        rpms=archive_changes(old, new, renamed),
         renamed_rpms=[Pair(*stems) for stems in sorted(renamed.items())],
         licences=delta(before.tags, after.tags),
         licence_texts=keyed_delta(before.licence_texts, after.licence_texts),
@@ -143,8 +160,8 @@ def _gpu_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
 
 
 def _gpus_by_library(old: list[Kernels], new: list[Kernels]) -> dict[str, Delta]:
-    before = gpu_support.gpus_by_library(old)
-    after = gpu_support.gpus_by_library(new)
+    before = gpus_by_library(old)
+    after = gpus_by_library(new)
     changes = {}
     for library in sorted(before.keys() | after.keys()):
         if change := _gpu_delta(before.get(library, ()), after.get(library, ())):
@@ -156,7 +173,7 @@ def _beyond(
     overall: Delta, by_library: Mapping[str, Delta], old: list[Kernels], new: list[Kernels]
 ) -> dict[str, Delta]:
     """What the overall change does not tell, for libraries that need kernels in both plans."""
-    compared = gpu_support.by_library(old).keys() & gpu_support.by_library(new).keys()
+    compared = support.by_library(old).keys() & support.by_library(new).keys()
     changes = {}
     for library in sorted(compared & by_library.keys()):
         gained = [gpu for gpu in by_library[library].added if gpu not in overall.added]

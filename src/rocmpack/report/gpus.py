@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 
-from rocmpack.model.cards import cards
-from rocmpack.model.paths import shown
-from rocmpack.model.targets import (
+from rocmpack.gpu import support
+from rocmpack.gpu.cards import cards
+from rocmpack.gpu.files import listed
+from rocmpack.gpu.kernels import Kernels, kernels_in, shared_objects
+from rocmpack.gpu.support import built_for, by_library, fit_of
+from rocmpack.gpu.targets import (
     Fit,
     in_order,
     override_version,
@@ -15,11 +18,9 @@ from rocmpack.model.targets import (
     targets,
     without_features,
 )
-from rocmpack.model.tree import Tree
-from rocmpack.model.wording import printable, some
-from rocmpack.plan import gpu_support
-from rocmpack.plan.gpus import listed
-from rocmpack.plan.kernels import Kernels, kernels_in, shared_objects
+from rocmpack.messages import printable, some
+from rocmpack.tree.paths import shown
+from rocmpack.tree.tree import Tree
 
 _WIDTH = 100
 _OVERALL = "overall"
@@ -43,9 +44,9 @@ class GpuTable(Struct, frozen=True):
 def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
     """For the GPUs that are asked for, or else for all that any library works on."""
     found = kernels_in(tree)
-    needed = gpu_support.by_library(found)
+    needed = by_library(found)
     gpus = in_order(asked or _worth_showing(found, needed.values()))
-    essential = gpu_support.essential(found)
+    essential = support.essential(found)
     libraries = {library: _fits(needed[library], gpus) for library in sorted(needed)}
     overridden = [
         gpu for gpu in gpus if any(fits[gpu] == "override" for fits in libraries.values())
@@ -66,15 +67,15 @@ def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
 
 def _worth_showing(found: Sequence[Kernels], libraries: Collection[list[Kernels]]) -> set[str]:
     needed = [kernels for kernels in found if kernels.store != "database"]
-    gpus = set(gpu_support.built_for(needed))
+    gpus = set(built_for(needed))
     for gpu in {*shipped_gpus(), *targets().overrides}:
-        if any(gpu_support.fit_of(library, gpu) != "none" for library in libraries):
+        if any(fit_of(library, gpu) != "none" for library in libraries):
             gpus.add(gpu)
     return gpus
 
 
 def _fits(needed: Sequence[Kernels], gpus: Sequence[str]) -> dict[str, Fit]:
-    return {gpu: gpu_support.fit_of(needed, gpu) for gpu in gpus}
+    return {gpu: fit_of(needed, gpu) for gpu in gpus}
 
 
 def as_lines(table: GpuTable) -> Iterator[str]:

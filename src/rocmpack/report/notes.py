@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from rocmpack.model import knowledge, spdx
-from rocmpack.model.entry import Entry, library_stem
-from rocmpack.model.paths import basename, parent, shown
-from rocmpack.model.tree import library_names
-from rocmpack.model.wording import counted, human_size, some
-from rocmpack.plan import keep, links, loader, slim, unpack
+from rocmpack.messages import counted, human_size, some
+from rocmpack.plan import links, loader, slim, unpack
 from rocmpack.plan.draft import RECIPE_RULE
 from rocmpack.plan.edits import ReplaceText
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.slim import NOT_KEPT
+from rocmpack.system import spdx
+from rocmpack.system.distros import shadows_system
+from rocmpack.tree.entry import Entry, library_stem
+from rocmpack.tree.paths import basename, parent, shown
+from rocmpack.tree.tree import library_names
 
 _WIDTH = 110
 _MOST_NAMES = 6
@@ -23,7 +25,7 @@ _NAMED = {
     "host-owned": "from a place that belongs to the host",
     unpack.OUTSIDE_PREFIX: "outside AMD's prefix but in the way of it",
 }
-_COUNTED = {slim.OTHER_GPU: "for other GPUs", keep.NOT_KEPT: "not needed by what is kept"}
+_COUNTED = {slim.OTHER_GPU: "for other GPUs", NOT_KEPT: "not needed by what is kept"}
 
 
 def notes_of(plan: Plan) -> Iterator[str]:
@@ -68,7 +70,7 @@ def _hidden_libraries(plan: Plan) -> list[str]:
     return [
         path
         for path, _ in library_names(plan.tree)
-        if parent(path) not in plan.loader_directories and knowledge.shadows_system(basename(path))
+        if parent(path) not in plan.loader_directories and shadows_system(basename(path))
     ]
 
 

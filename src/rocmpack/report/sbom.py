@@ -3,11 +3,10 @@
 import json
 from urllib.parse import quote
 
-from rocmpack.model import spdx
-from rocmpack.model.lock.pins import Pin, Pins
-from rocmpack.plan.identity import full_version
+from rocmpack.lock.pins import Pin, Pins
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan
+from rocmpack.plan.planner import Plan, full_version
+from rocmpack.system import spdx
 
 Component = dict[str, object]
 

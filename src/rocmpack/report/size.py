@@ -1,23 +1,28 @@
 """Where the bytes are. Sizes come from the lock, so each file's is good to two digits."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.recipe.schema import Slim
-from rocmpack.model.wording import human_size, printable
-from rocmpack.plan import gpus
-from rocmpack.plan.components import component_at, component_of
-from rocmpack.plan.draft import Placement
+from rocmpack.gpu.files import data_owner, data_targets
+from rocmpack.messages import human_size, printable
+from rocmpack.plan.draft import Placement, component_of
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.plan.slim import check_targets
+from rocmpack.recipe.schema import Slim
+from rocmpack.system.rocm import libraries
+from rocmpack.tree.entry import Entry, library_stem
+from rocmpack.tree.paths import PREFIX, basename
 
 SHARED = "shared"
 _NAME_WIDTH = 22
 _BAR_WIDTH = 32
 _MOST_COMPONENTS = 15
+# Directories that all components share. The first name beneath them is the component's.
+_SHARED = re.compile(rf"{PREFIX}/(?:(?:lib|libexec|include|share|doc|cmake|pkgconfig|\.kpack)/)*")
+_ENDING = re.compile(r"(?<=.)(?:_lib)?(?:_gfx|\.).*")
 
 
 class Saving(Struct, frozen=True):
@@ -69,7 +74,7 @@ def _component(plan: Plan, placement: Placement) -> str:
 
 def _bytes_by_target(entry: Entry) -> dict[str, int]:
     if entry.elf is None or not entry.elf.gpu_code:
-        served = gpus.data_targets(entry.path)
+        served = data_targets(entry.path)
         return dict.fromkeys(served, entry.size) if len(served) == 1 else {}
     code_size = sum(size for _, size in entry.elf.gpu_code)
     # Rounding can make the parts exceed the whole.
@@ -131,3 +136,13 @@ def _rows(table: dict[str, int], total: int, block: str) -> Iterator[str]:
         bar = block * round(_BAR_WIDTH * size / largest)
         share = size / (total or 1)
         yield f"  {printable(name):<{width}} {human_size(size):>7} {share:>4.0%}  {bar}".rstrip()
+
+
+def component_at(entry: Entry) -> str:
+    """A file's component as its path suggests, for a tarball, which does not say."""
+    stem = data_owner(entry.path) or library_stem(basename(entry.path))
+    if library := libraries().libraries.get(stem):
+        return library.rpm
+    shared = _SHARED.match(entry.path)
+    name = entry.path[shared.end() if shared else 1 :].partition("/")[0]
+    return _ENDING.sub("", name).removeprefix("lib") or name

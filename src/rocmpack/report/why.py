@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rocmpack.model import knowledge
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import PREFIX, basename, installed, parent, shown
-from rocmpack.model.release import under_usual_prefix
-from rocmpack.model.wording import counted, human_size, printable, some, suggestion
+from rocmpack.gpu.files import listed
+from rocmpack.messages import RocmpackError, counted, human_size, printable, some, suggestion
 from rocmpack.plan.draft import UNCLAIMED, Placement
-from rocmpack.plan.gpus import listed
-from rocmpack.plan.outside import DistroPackage, for_opened, is_optional_link
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.system.distros import system_libraries
+from rocmpack.system.loader import Loader
+from rocmpack.system.outside import DistroPackage, for_opened, is_optional_link
+from rocmpack.system.release import under_usual_prefix
+from rocmpack.system.rocm import rocm_library
+from rocmpack.tree.paths import PREFIX, basename, installed, parent, shown
 
 _MOST_ANSWERS = 20
 _MOST_USERS = 12
@@ -158,14 +158,14 @@ def _outside_facts(plan: Plan, soname: str, users: _Users) -> _Facts:
 def _provider(plan: Plan, soname: str, users: _Users) -> str:
     if soname in plan.recipe.sonames:
         return f"{plan.recipe.sonames[soname]}, as the recipe says"
-    if provider := knowledge.system_libraries().get(soname):
+    if provider := system_libraries().get(soname):
         return _on_distros([DistroPackage(provider.arch, provider.fedora)])
     if packages := for_opened(soname):
         return _on_distros(packages)
     linking = users.linking[soname]
     if linking and all(is_optional_link(path, soname) for path in linking):
         return "no known package; what links it is optional"
-    if library := knowledge.rocm_library(soname):
+    if library := rocm_library(soname):
         return f"AMD's {library.rpm}, which is left out"
     return "no known package"
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-from rocmpack.model import knowledge
-from rocmpack.model.wording import printable
-from rocmpack.upstream.repository import Offer
-from rocmpack.upstream.requirement import Capability, Requirement
+from rocmpack.messages import printable
+from rocmpack.system.distros import distros, system_libraries
+from rocmpack.upstream.indexes.repository import Offer
+from rocmpack.upstream.indexes.requirement import Capability, Requirement
 
 # Sonames and programs are found in the files themselves, and the rest is rpm's own business.
 _NO_PACKAGE = re.compile(r"/|[^()]*\.so[.(]|[^()]*\.so$|(rpmlib|rtld|config|user|group)\(")
@@ -21,8 +21,8 @@ def is_the_distros(capability: str) -> bool:
 
 @cache
 def _system_names() -> frozenset[str]:
-    names = set(knowledge.system_libraries())
-    for provider in knowledge.distros().libraries:
+    names = set(system_libraries())
+    for provider in distros().libraries:
         names.update(map(provider.on, ("fedora", "el", "debian", "ubuntu")))
     return frozenset(names - {""})
 

@@ -5,20 +5,19 @@ from pathlib import Path
 
 from msgspec import structs
 
-from rocmpack.model.lock.build import discover_prefix, inventories_of, pin_of, stems_of
-from rocmpack.model.lock.inventory import format_inventory
-from rocmpack.model.lock.pins import SCHEMA, Lock, Pin, Pins, text_digest, tidied
-from rocmpack.model.recipe.schema import Recipe, digest_of
-from rocmpack.model.targets import in_order
-from rocmpack.model.wording import counted
-from rocmpack.upstream.cache import Sighting
-from rocmpack.upstream.connection import MidUpdateError, Stamp
-from rocmpack.upstream.gather import Download, Gatherer, Scanned
-from rocmpack.upstream.missing import Completion
+from rocmpack.gpu.targets import in_order
+from rocmpack.lock.inventory import format_inventory
+from rocmpack.lock.pins import SCHEMA, Lock, Pin, Pins, text_digest, tidied
+from rocmpack.lock.scan import discover_prefix, inventories_of, pin_of, stems_of
+from rocmpack.messages import counted
+from rocmpack.recipe.schema import Recipe, digest_of
+from rocmpack.upstream.indexes.repository import Offer
 from rocmpack.upstream.outside import Outside
-from rocmpack.upstream.repository import Offer
-from rocmpack.upstream.selection import Selection
-from rocmpack.upstream.transport import Checksum
+from rocmpack.upstream.selection import Completion, Selection
+from rocmpack.upstream.transport.cache import Sighting
+from rocmpack.upstream.transport.connection import MidUpdateError, Stamp
+from rocmpack.upstream.transport.download import Checksum
+from rocmpack.upstream.transport.gather import Download, Gatherer, Scanned
 
 
 class Pinning:

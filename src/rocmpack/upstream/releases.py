@@ -5,16 +5,15 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.lock.pins import Pin, Pins
-from rocmpack.model.lock.stale import source_at
-from rocmpack.model.recipe.schema import Recipe, Source, digest_of
-from rocmpack.model.release import Release, last_in, parse_release, read_release
-from rocmpack.model.wording import some
-from rocmpack.upstream.connection import NotFoundError, Stamp
-from rocmpack.upstream.repository import Offer, Repository, Store
-from rocmpack.upstream.tarballs import TarballDirectory, releases_among
-from rocmpack.upstream.transport import Transport
+from rocmpack.lock.pins import Pin, Pins
+from rocmpack.lock.stale import source_at
+from rocmpack.messages import RocmpackError, some
+from rocmpack.recipe.schema import Recipe, Source, digest_of
+from rocmpack.system.release import Release, last_in, parse_release, read_release
+from rocmpack.upstream.indexes.repository import Offer, Repository, Store
+from rocmpack.upstream.indexes.tarballs import TarballDirectory, releases_among
+from rocmpack.upstream.transport.connection import NotFoundError, Stamp
+from rocmpack.upstream.transport.download import Transport
 
 _CHECK_LISTING = "check the URL, the mirror if one is set, and whether a proxy asks for a login"
 
@@ -113,11 +112,11 @@ class Catalogue:
         place = Source(url=source.url, suite=source.suite, component=source.component)
         if place not in self._indexes:
             if source.format == "deb":
-                from rocmpack.upstream.apt import AptRepository
+                from rocmpack.upstream.indexes.apt import AptRepository
 
                 self._indexes[place] = AptRepository(source, self._transport, self._store)
             else:
-                from rocmpack.upstream.repodata import RpmRepository
+                from rocmpack.upstream.indexes.repodata import RpmRepository
 
                 self._indexes[place] = RpmRepository(source.url, self._transport, self._store)
         return self._indexes[place]

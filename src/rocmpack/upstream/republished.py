@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.lock.pins import Lock, Pin, Pins
-from rocmpack.model.paths import BUILD_IDS, within
-from rocmpack.model.wording import printable, some
-from rocmpack.upstream.cache import Cache
+from rocmpack.lock.pins import Lock, Pin, Pins
+from rocmpack.messages import RocmpackError, printable, some
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import BUILD_IDS, within
+from rocmpack.upstream.transport.cache import Cache
 
 _MOST_PATHS = 50
 

@@ -5,14 +5,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cmp_to_key
 
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.patterns import matches_any
-from rocmpack.model.recipe.schema import Source
-from rocmpack.model.targets import gpus_in_name
-from rocmpack.model.wording import nearest, suggestion
+from rocmpack.gpu.targets import gpus_in_name
+from rocmpack.messages import RocmpackError, nearest, suggestion
+from rocmpack.recipe.schema import Source
+from rocmpack.tree.patterns import matches_any
+from rocmpack.upstream.indexes.repository import Offer
+from rocmpack.upstream.indexes.requirement import (
+    RPM_RULES,
+    Capability,
+    Requirement,
+    Rich,
+    VersionRules,
+)
 from rocmpack.upstream.outside import is_the_distros
-from rocmpack.upstream.repository import Offer
-from rocmpack.upstream.requirement import RPM_RULES, Capability, Requirement, Rich, VersionRules
 
 # Other builds of the same files, and archives that nothing should get without asking by name.
 _TWIN = re.compile(

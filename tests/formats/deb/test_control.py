@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmpack.formats.deb.control import names_in, parse_stanzas, split_version
-from rocmpack.model.errors import DamagedError
+from rocmpack.formats.control import names_in, parse_stanzas, split_version
+from rocmpack.messages import DamagedError
 from support.damage import REFUSED, edits, mutated, outcome
 from support.needing import shared
 

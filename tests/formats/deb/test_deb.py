@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from debkit import Deb, ar
-from rocmpack.formats.deb.scan import scan_deb
-from rocmpack.model.errors import DamagedError
+from rocmpack.formats.deb import scan_deb
+from rocmpack.messages import DamagedError
 from rpmkit import BUILT, COMPRESSORS, File, executable, link
 from support.damage import REFUSED, edits, mutated, names, outcome, overwritten
 from tarkit import tar

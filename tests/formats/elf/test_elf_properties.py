@@ -12,8 +12,8 @@ from rocmpack.formats.elf import kpack, pruner
 from rocmpack.formats.elf.bundles import copy_without_gpu_code, gpu_code_of
 from rocmpack.formats.elf.examine import examine_file, examine_stream
 from rocmpack.formats.elf.pruner import NotUnderstoodError, parse_bundle, prune
-from rocmpack.model.entry import Entry
-from rocmpack.model.lock.inventory import format_inventory, parse_inventory
+from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.tree.entry import Entry
 from support import gpu
 from support.damage import edits, mutated
 from support.needing import need

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from rocmpack.formats.elf.examine import examine_file, examine_stream, seekable_copy
-from rocmpack.model.entry import Entry
-from rocmpack.model.lock.inventory import format_inventory, needs_schema_2, parse_inventory
+from rocmpack.lock.inventory import format_inventory, needs_schema_2, parse_inventory
+from rocmpack.tree.entry import Entry
 from rpmkit import compiled, library
 from support import gpu
 from support.needing import shared

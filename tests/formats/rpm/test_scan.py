@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from rocmpack.formats.rpm.scan import scan_rpm
-from rocmpack.model.errors import DamagedError
+from rocmpack.formats.rpm.payload import scan_rpm
+from rocmpack.messages import DamagedError
 from rpmkit import Rpm, executable
 
 NOISE = random.Random(0).randbytes(2 << 20)

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, expand_value, expand_words, is_known
 from rocmpack.formats.bash.syntax import MAX_WORDS, UnreadableError, split_words
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.paths import basename
+from rocmpack.messages import RocmpackError
+from rocmpack.tree.paths import basename
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -19,9 +19,9 @@ from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import GpuCode
 from rocmpack.formats.elf.pruner import PAGE
 from rocmpack.formats.streams import CHUNK
-from rocmpack.model.entry import Elf
-from rocmpack.model.release import version_order
-from rocmpack.model.wording import printable
+from rocmpack.messages import printable
+from rocmpack.system.release import version_order
+from rocmpack.tree.entry import Elf
 
 # What a damaged file makes pyelftools raise.
 DAMAGE = (

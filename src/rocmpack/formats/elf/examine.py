@@ -11,8 +11,8 @@ from msgspec import structs
 from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import copy_without_gpu_code
 from rocmpack.formats.streams import CHUNK, Readable
-from rocmpack.model.entry import KPACK_SUFFIX, Entry
-from rocmpack.model.paths import basename
+from rocmpack.tree.entry import KPACK_SUFFIX, Entry
+from rocmpack.tree.paths import basename
 
 MAX_TEXT = 1 << 16
 _LONGEST_SHEBANG = 256

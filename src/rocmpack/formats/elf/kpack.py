@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rocmpack.formats.streams import CHUNK, Readable
-from rocmpack.model.entry import KpackTable
+from rocmpack.tree.entry import KpackTable
 
 MAX_TABLE_BYTES = 32 << 20
 MAX_REFERENCE_BYTES = 64 << 10  # as much as the runtime reads

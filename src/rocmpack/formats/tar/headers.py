@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from rocmpack.formats.limits import past_limit
 from rocmpack.formats.streams import Readable, read_exactly
-from rocmpack.model.errors import DamagedError
+from rocmpack.messages import DamagedError
 
 BLOCK = 512
 MAX_EXTENSION = 1 << 20

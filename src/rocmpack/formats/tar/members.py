@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from rocmpack.formats.codec import Decompressed
-from rocmpack.formats.content import Content
+from rocmpack.formats.elf.examine import examine_stream
+from rocmpack.formats.licences import MAX_LICENCE_TEXT, licence_of_text
 from rocmpack.formats.limits import Tally, check_path, check_target, check_unpacked_size
-from rocmpack.formats.streams import Part, Readable
+from rocmpack.formats.streams import Content, Part, Readable
 from rocmpack.formats.tar.headers import TarHeader, read_headers, skip_padding
 from rocmpack.formats.tar.sparse import GNU_SPARSE, expanded, is_sparse
-from rocmpack.model.entry import Entry
-from rocmpack.model.errors import DamagedError
-from rocmpack.model.paths import ancestors
-from rocmpack.model.wording import printable
+from rocmpack.messages import DamagedError, printable
+from rocmpack.tree.entry import Entry, is_licence_text
+from rocmpack.tree.paths import ancestors
 
 _FILES = (b"0", b"\0", b"7", GNU_SPARSE)
 _HARD_LINK = b"1"
@@ -122,3 +122,22 @@ def _path(name: str) -> str:
     """As tar does, take a name with `./` or `/` in front as relative to the root."""
     parts = [part for part in name.split("/") if part not in ("", ".")]
     return "/".join(["", *parts])
+
+
+def examine_members(tar: Tar) -> list[Entry]:
+    """All its entries, by path, with a digest for every file."""
+    for content in tar.contents("sha256"):
+        entry = examine_content(content)
+        tar.entries[entry.path] = entry
+    return [tar.entries[path] for path in sorted(tar.entries)]
+
+
+def examine_content(content: Content) -> Entry:
+    entry = content.entries[0]
+    if is_licence_text(entry.path):
+        licence = licence_of_text(entry.path, content.read(MAX_LICENCE_TEXT))
+        entry = structs.replace(entry, licence=licence)
+    elif entry.size:
+        # Every byte passes by anyway, so a binary is known by its content, whatever its name.
+        entry = examine_stream(entry, content)
+    return structs.replace(entry, digest=content.digest())

@@ -11,7 +11,7 @@ from rocmpack.formats.tar.headers import (
     field_number,
     malformed,
 )
-from rocmpack.model.errors import DamagedError
+from rocmpack.messages import DamagedError
 
 GNU_SPARSE = b"S"
 

@@ -4,22 +4,23 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from rocmpack.lint.contents import Contents, paths
-from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
-from rocmpack.model.entry import Entry
-from rocmpack.model.paths import basename, parent, shown
-from rocmpack.model.targets import (
+from rocmpack.gpu import support
+from rocmpack.gpu.files import kernel_files, listed
+from rocmpack.gpu.kernels import Kernels, kernels_name
+from rocmpack.gpu.kpack import Kpacks
+from rocmpack.gpu.support import common_gpus
+from rocmpack.gpu.targets import (
     gpus_in_name,
     narrowed,
     override_hint,
     shipped_gpus,
     without_features,
 )
-from rocmpack.model.wording import some
-from rocmpack.plan import gpu_support
-from rocmpack.plan.gpus import kernel_files, listed
-from rocmpack.plan.kernels import Kernels, kernels_name
-from rocmpack.plan.kpack import Kpacks
+from rocmpack.lint.contents import Contents, paths
+from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
+from rocmpack.messages import some
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import basename, parent, shown
 
 _NAMES_SHOWN = 8
 
@@ -88,7 +89,7 @@ def uneven_gpu_support(contents: Contents) -> Problems:
     if workload and (workload.gpus or workload.has_applications):
         return  # other GPUs do not matter there, and no-kernel-data judges that one
     judged = [kernels for kernels in _judged(contents) if kernels.store != "database"]
-    built_for = gpu_support.built_for(judged)
+    built_for = support.built_for(judged)
     wanted = narrowed(contents.recipe.slim.gfx, built_for) or built_for
     hint = "if your users have none of these GPUs, waive this, or name theirs under [slim]"
     if workload:
@@ -130,7 +131,7 @@ def no_miopen_database(contents: Contents) -> Problems:
 
 
 def _unserved(gpus: Collection[str], needed: Sequence[Kernels]) -> Problems:
-    for gpu in narrowed(gpus, {*shipped_gpus(), *gpu_support.built_for(needed)}):
+    for gpu in narrowed(gpus, {*shipped_gpus(), *support.built_for(needed)}):
         if lacking := [kernels for kernels in needed if not kernels.run_on(gpu)]:
             names = some(dict.fromkeys(kernels.name for kernels in lacking), _NAMES_SHOWN)
             what = "is no database" if lacking[0].store == "database" else "are no kernels"
@@ -143,9 +144,9 @@ def _way_out(gpu: str, lacking: Sequence[Kernels], needed: Sequence[Kernels]) ->
         return "their code needs xnack: set HSA_XNACK=1"
     # An override holds for the whole process, so every library must have the relative's code.
     of_libraries = [kernels for kernels in needed if kernels.store != "bitcode"]
-    if hint := override_hint(gpu, gpu_support.common_gpus([*of_libraries, *lacking])):
+    if hint := override_hint(gpu, common_gpus([*of_libraries, *lacking])):
         return hint
-    others = listed(gpu_support.common_gpus(lacking)) or "no GPU"
+    others = listed(common_gpus(lacking)) or "no GPU"
     if all(kernels.store == "bundles" for kernels in lacking):
         return f"use a build that has code for {gpu}; this one runs on {others}"
     return f"install its data, or the package for {gpu}; there is some for {others}"

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
+from rocmpack.gpu.files import data_owner
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, rule
 from rocmpack.lint.uses import uses_in
-from rocmpack.model import knowledge
-from rocmpack.model.entry import library_stem
-from rocmpack.model.paths import parent, shown
-from rocmpack.plan import gpus
+from rocmpack.system.rocm import default_rule, rocm_library
+from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import parent, shown
 
 _KERNEL_COMPILERS = {"libhiprtc", "libMIOpen"}
 
@@ -49,7 +49,7 @@ def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
     for path in contents.devel:
         if path in contents.devel_by_default or contents.tree.entries[path].kind == "dir":
             continue
-        default = knowledge.default_rule(path)
+        default = default_rule(path)
         if default and default.role == "runtime":
             stranded[default.name].append(path)
     compiles = contents.runtime_stems & _KERNEL_COMPILERS
@@ -62,7 +62,7 @@ def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
         "kernel-data": [
             path
             for path in stranded["kernel-data"]
-            if gpus.data_owner(parent(path)) in contents.runtime_stems
+            if data_owner(parent(path)) in contents.runtime_stems
         ],
         "device-bitcode": stranded["device-bitcode"] if compiles else [],
     }
@@ -72,7 +72,7 @@ def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
 def _has_libraries_of_its_own(contents: Contents) -> bool:
     """Whether devel is the rest of ROCm, as beside a runtime that `[keep]` has cut down."""
     return any(
-        entry.path in contents.devel and knowledge.rocm_library(elf.soname)
+        entry.path in contents.devel and rocm_library(elf.soname)
         for entry, elf in contents.binaries
     )
 
@@ -84,7 +84,7 @@ def missing_bare_link(contents: Contents) -> Problems:
     TensorFlow, JAX, Blender and ROCm itself open `libfoo.so`, and report no GPU when they cannot.
     """
     public = set[str]().union(*contents.public.values())
-    stems = {library_stem(name) for name in public if knowledge.rocm_library(name)}
+    stems = {library_stem(name) for name in public if rocm_library(name)}
     hint = "put the link beside its library, in runtime"
     for stem in sorted(stems & contents.runtime_stems):
         name = f"{stem}.so"

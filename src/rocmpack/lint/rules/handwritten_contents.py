@@ -10,13 +10,13 @@ from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.lint.contents import Contents, Origin
 from rocmpack.lint.rule import Finding, Problem, Problems, rule
 from rocmpack.lint.rules.handwritten import Handwritten
-from rocmpack.model import knowledge
-from rocmpack.model.download import conventions
-from rocmpack.model.entry import Entry
-from rocmpack.model.paths import installed
-from rocmpack.model.patterns import matches_any
-from rocmpack.model.release import read_release, under_usual_prefix
-from rocmpack.model.tree import Tree, add_directories
+from rocmpack.system.download import conventions
+from rocmpack.system.release import read_release, under_usual_prefix
+from rocmpack.system.rocm import is_private_directory
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import installed
+from rocmpack.tree.patterns import matches_any
+from rocmpack.tree.tree import Tree, add_directories
 
 # The content rules that find only what is there, and so cannot be misled by what the text leaves
 # out. Each has the variable at whose line it is reported, unless a command made its subject.
@@ -94,7 +94,7 @@ def shadowing_loader_entry(facts: Handwritten) -> Problems:
     with_opencl = set(_opencl_directories(facts))
     for line, directory in _loader_entries(facts):
         usual = under_usual_prefix(directory).replace("/opt/rocm/core/", "/opt/rocm/")
-        if knowledge.is_private_directory(usual):
+        if is_private_directory(usual):
             message = f"{directory} has bundled system libraries, such as libLLVM, libomp or libdrm"
             hint = "leave it out; ROCm's own programs find it by RUNPATH"
             yield Problem(directory, message, hint, line=line)

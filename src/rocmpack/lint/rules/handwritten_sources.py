@@ -8,11 +8,11 @@ from rocmpack.formats.bash.expand import SEVERAL
 from rocmpack.formats.bash.pkgbuild import SourceItem
 from rocmpack.lint.rule import Problems, rule
 from rocmpack.lint.rules.handwritten import Handwritten
-from rocmpack.model import knowledge
-from rocmpack.model.download import read_download
-from rocmpack.model.paths import parent
-from rocmpack.model.release import Release, read_release
-from rocmpack.model.wording import counted, some
+from rocmpack.messages import counted, some
+from rocmpack.system.download import read_download
+from rocmpack.system.release import Release, read_release
+from rocmpack.system.rocm import is_moving_url
+from rocmpack.tree.paths import parent
 
 _VCS = re.compile(r"(git|svn|hg|bzr|fossil)[+:]")
 _SIGNATURE = re.compile(r"\.(sig|sign|asc)$")
@@ -93,7 +93,7 @@ def moving_url(facts: Handwritten) -> Problems:
     """
     arrays: dict[str, str] = {}  # by directory; an apt tree counts as one
     for source in facts.pkgbuild.sources():
-        if knowledge.is_moving_url(source.url):
+        if is_moving_url(source.url):
             arrays.setdefault(parent(source.url).partition("/pool/")[0], source.array)
     for directory, array in arrays.items():
         message = f"{directory} changes with every release"

@@ -1,8 +1,16 @@
 """Rules for `diff`, which compares a plan with one that was committed, and so may be published."""
 
+from msgspec import Struct
+
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.lint.rules.intent import Upgrade
-from rocmpack.plan.identity import full_version
+from rocmpack.lint.rules.intent import _KIND_NAMES
+from rocmpack.plan.planner import Plan, full_version
+from rocmpack.tree.paths import shown
+
+
+class Upgrade(Struct, frozen=True):
+    before: Plan
+    after: Plan
 
 
 @rule("version-falls", "error", "history")
@@ -24,3 +32,25 @@ def version_falls(upgrade: Upgrade) -> Problems:
     if falls:
         message = f"the version falls from {full_version(before)} to {full_version(after)}"
         yield Problem(full_version(after), message, hint)
+
+
+@rule("path-changed-kind", "error", "upgrade")
+def path_changed_kind(upgrade: Upgrade) -> Problems:
+    """A path was a directory in the previous lock and is a link now, or the other way round.
+
+    rpm cannot upgrade across that, and pacman cannot once another package has a file inside.
+    `bump` and `diff` report this, since only they see two locks.
+    """
+    old = upgrade.before.tree.entries
+    new = upgrade.after.tree.entries
+    for path in sorted(old.keys() & new.keys()):
+        if {old[path].kind, new[path].kind} != _KIND_NAMES.keys():
+            continue
+        was = _KIND_NAMES[old[path].kind]
+        now = _KIND_NAMES[new[path].kind]
+        yield Problem(
+            shown(path),
+            f"{shown(path)} was {was} in {upgrade.before.release}, and is {now} now",
+            f"keep it {was} with [[move]] and [[link]], "
+            "or waive this and have users remove the old packages first",
+        )

@@ -1,15 +1,18 @@
 """Content rules: does it fit into the host, and leave it unharmed?"""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from rocmpack.lint.contents import VENDORS, Contents, paths
-from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model.entry import library_stem
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import BUILD_IDS, PREFIX, basename, parent, shown
-from rocmpack.model.relations import SHARED_NAMES, related_name
+from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
+from rocmpack.messages import some
+from rocmpack.plan.host import AMD_GPU_IDS, SYSTEM_GPU_IDS, opencl_driver
 from rocmpack.plan.loader import shadowing
-from rocmpack.plan.system import AMD_GPU_IDS, SYSTEM_GPU_IDS, opencl_driver
+from rocmpack.system.loader import Loader
+from rocmpack.system.relations import SHARED_NAMES, related_name
+from rocmpack.system.rocm import is_rocms_own, rocm_library
+from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import BUILD_IDS, PREFIX, basename, parent, shown
 
 
 @rule("shadowed-library", "error", "contents")
@@ -139,3 +142,36 @@ def broad_conflict(contents: Contents) -> Problems:
         for name in sorted(set(map(related_name, package.conflicts)).intersection(SHARED_NAMES)):
             hint = "conflict only with packages that have the same files"
             yield Problem(name, f"{package.name} conflicts with {name}", hint)
+
+
+@rule("unknown-library", "warning", "contents")
+def unknown_library(contents: Contents) -> Problems:
+    """A recipe puts a library on the loader's path, beside ROCm's, that is not known to be ROCm's.
+
+    If AMD has bundled a copy of a system library, it wins over the distro's for every program.
+    Without a recipe that could waive it, such a library is named as not checked.
+    """
+    hint = "if a distro has it, drop it and name its package under [sonames]; if not, waive this"
+    for directory, sonames in sorted(contents.public.items()):
+        if _is_judged(contents, sonames):
+            for soname in _unknown(sonames):
+                message = f"{soname} in {shown(directory)} is not known to be ROCm's"
+                yield Problem(soname, message, hint)
+
+
+@blind_spot("contents")
+def unknown_without_a_recipe(contents: Contents) -> Iterator[str]:
+    unknown = []
+    for directory, sonames in sorted(contents.public.items()):
+        if directory.startswith(PREFIX) and not _is_judged(contents, sonames):
+            unknown += _unknown(sonames)
+    if unknown:
+        yield f"whether these shadow a library of the system's: {some(unknown, 8)}"
+
+
+def _is_judged(contents: Contents, sonames: set[str]) -> bool:
+    return bool(contents.recipe.source) and any(map(rocm_library, sonames))
+
+
+def _unknown(sonames: set[str]) -> list[str]:
+    return sorted(name for name in sonames if not is_rocms_own(name))

@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from rocmpack.lint.contents import paths
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model import knowledge
-from rocmpack.model.entry import library_stem
-from rocmpack.model.installations import hip_major, hip_soname
-from rocmpack.model.paths import basename, shown
-from rocmpack.model.release import Release
-from rocmpack.model.wording import some
+from rocmpack.messages import some
+from rocmpack.system import rocm
+from rocmpack.system.distros import system_libraries
+from rocmpack.system.release import Release
+from rocmpack.system.rocm import hip_major, hip_soname, rocm_library, rocm_major
+from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import basename, shown
 
 _DISTROS = ("Arch", "Fedora", "Debian")
 Needers = dict[str, list[str]]  # by what is needed
@@ -56,7 +57,7 @@ class Examination:
     @property
     def hip_majors(self) -> set[int]:
         """The majors of HIP that this ROCm serves."""
-        majors = set(filter(None, map(knowledge.rocm_major, self.offered)))
+        majors = set(filter(None, map(rocm_major, self.offered)))
         if self.release and not majors:
             return {hip_major(self.release.major)}
         return majors
@@ -103,13 +104,13 @@ def unopened_library(found: Examination) -> Problems:
 
 
 def _how_to_get(name: str, found: Examination) -> str:
-    if name in knowledge.libraries().unmet_upstream:
+    if name in rocm.libraries().unmet_upstream:
         return "AMD built against a version that current distros lack; only that part is affected"
     if name in found.hidden:
         return f"it is in {paths(found.hidden[name])}; put that on LD_LIBRARY_PATH"
     if hint := _from_a_relative(name, found):
         return hint
-    if library := knowledge.rocm_library(name):
+    if library := rocm_library(name):
         return _install(library.rpm, found)
     return _from_the_distro(name)
 
@@ -124,7 +125,7 @@ def _from_a_relative(name: str, found: Examination) -> str:
         return f"this ROCm has {relatives[-1]}; use a build that was made for it"
     if found.is_distros:
         return f"install the development package of {relatives[-1]}, which has the link"
-    if library := knowledge.rocm_library(name):
+    if library := rocm_library(name):
         return (
             f"link it to {relatives[-1]}; AMD has the link in {library.rpm} or {library.rpm}-devel"
         )
@@ -132,7 +133,7 @@ def _from_a_relative(name: str, found: Examination) -> str:
 
 
 def _from_the_distro(name: str) -> str:
-    system = knowledge.system_libraries()
+    system = system_libraries()
     if name in system:
         packages = {distro: system[name].on(distro.lower()) for distro in _DISTROS}
         offers = [f"{package} on {distro}" for distro, package in packages.items() if package]

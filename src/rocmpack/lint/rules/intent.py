@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rocmpack.lint.rule import Finding, Problem, Problems, rule
+from rocmpack.lint.contents import Contents
+from rocmpack.lint.rule import Finding, Problem, Problems, blind_spot, rule
 from rocmpack.lint.rules.unmatched import exists_in
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import basename, parent, shown
-from rocmpack.model.patterns import matches_any
-from rocmpack.model.recipe.schema import Waiver
-from rocmpack.model.tree import Tree, library_names
-from rocmpack.model.wording import nearest, printable, some
-from rocmpack.plan.outside import for_requirement
+from rocmpack.messages import nearest, printable, some
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import Waiver
+from rocmpack.system.loader import Loader
+from rocmpack.system.outside import for_requirement
+from rocmpack.tree.paths import basename, parent, shown
+from rocmpack.tree.patterns import matches_any
+from rocmpack.tree.tree import Tree, library_names
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _KIND_NAMES = {"dir": "a directory", "link": "a link"}
@@ -119,28 +121,19 @@ def unused_waiver(facts: Waived) -> Problems:
                 yield Problem(glob, f"the waiver of {waiver.rule} for {glob} covers nothing", hint)
 
 
-class Upgrade(Struct, frozen=True):
-    before: Plan
-    after: Plan
+@blind_spot("contents")
+def symbols(contents: Contents) -> Iterator[str]:
+    if contents.binaries and not contents.workload:
+        yield "whether each symbol is defined; rocmpack doctor tells, for an installation"
 
 
-@rule("path-changed-kind", "error", "upgrade")
-def path_changed_kind(upgrade: Upgrade) -> Problems:
-    """A path was a directory in the previous lock and is a link now, or the other way round.
+@blind_spot("contents")
+def install_scripts(contents: Contents) -> Iterator[str]:
+    if contents.rpms and not contents.packages:
+        yield "what AMD's install scripts add, such as a loader entry and the ICD file"
 
-    rpm cannot upgrade across that, and pacman cannot once another package has a file inside.
-    `bump` and `diff` report this, since only they see two locks.
-    """
-    old = upgrade.before.tree.entries
-    new = upgrade.after.tree.entries
-    for path in sorted(old.keys() & new.keys()):
-        if {old[path].kind, new[path].kind} != _KIND_NAMES.keys():
-            continue
-        was = _KIND_NAMES[old[path].kind]
-        now = _KIND_NAMES[new[path].kind]
-        yield Problem(
-            shown(path),
-            f"{shown(path)} was {was} in {upgrade.before.release}, and is {now} now",
-            f"keep it {was} with [[move]] and [[link]], "
-            "or waive this and have users remove the old packages first",
-        )
+
+@blind_spot("recipe")
+def edits(plan: Plan) -> Iterator[str]:
+    if any(plan.release.is_in(edit.releases) for edit in plan.recipe.edit):
+        yield "whether each [[edit]] finds its text; stage and the build fail if one does not"

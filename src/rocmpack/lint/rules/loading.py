@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
-from rocmpack.model import knowledge
-from rocmpack.model.entry import library_stem, soname_of
-from rocmpack.model.loader import SYSTEM_DIRECTORIES, Loader
-from rocmpack.model.paths import ancestors, basename, parent, shown, within
-from rocmpack.model.process import Lookup, Process
-from rocmpack.model.relations import related_name
-from rocmpack.model.release import version_order
 from rocmpack.plan.depends import UNRESOLVED_SONAME, own_interpreter, system_interpreter
 from rocmpack.plan.loader import is_provided
-from rocmpack.plan.outside import for_opened, is_optional_link
+from rocmpack.system.distros import distros, system_libraries
+from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
+from rocmpack.system.outside import for_opened, is_optional_link
+from rocmpack.system.process import Lookup, Process
+from rocmpack.system.relations import related_name
+from rocmpack.system.release import version_order
+from rocmpack.system.rocm import is_rocm_name, rocm_library
+from rocmpack.tree.entry import library_stem, soname_of
+from rocmpack.tree.paths import ancestors, basename, parent, shown, within
 
 _OWN_PLACES = ("$ORIGIN", "${ORIGIN}", "/opt/rocm", "/opt/amdgpu")
 _SYSTEM_PLACES = (*SYSTEM_DIRECTORIES, "/usr/local/lib")
@@ -84,7 +85,7 @@ def hiding_places(contents: Contents, name: str) -> list[str]:
 
 
 def _nearest_offer(contents: Contents, name: str) -> str:
-    system = knowledge.system_libraries()
+    system = system_libraries()
     if others := contents.sonames_like(name):
         if name in others:
             return "A library has that soname, and no link or file has it as its name"
@@ -95,7 +96,7 @@ def _nearest_offer(contents: Contents, name: str) -> str:
     for other, provider in system.items():
         if provider.arch and library_stem(other) == library_stem(name):
             return f"Arch has {other} ({provider.arch}), and no package with this major"
-    library = knowledge.rocm_library(name)
+    library = rocm_library(name)
     return f"AMD ships it in {library.rpm}" if library else "No package is known to have it"
 
 
@@ -130,11 +131,11 @@ def unresolved_dlopen(contents: Contents) -> Problems:
     """
     openers = defaultdict(list)
     for entry, elf in contents.binaries:
-        for name in filter(knowledge.is_rocm_name, elf.opens):
+        for name in filter(is_rocm_name, elf.opens):
             if not contents.loader.find(name, entry):
                 openers[name].append(entry.path)
     for name, opening in openers.items():
-        library = knowledge.rocm_library(name)
+        library = rocm_library(name)
         source = library.rpm if library else f"the {contents.archive_word} that has it"
         message = f"{name} may be opened at run time by {paths(opening)}, and does not resolve"
         yield Problem(name, message, f"add {source}, or waive this if the feature is not wanted")
@@ -190,7 +191,7 @@ def symbol_version_too_new(contents: Contents) -> Problems:
 
     The target is a current Arch and Fedora, unless the recipe's `symbol_versions` names older ones.
     """
-    stated = (*knowledge.distros().symbol_versions, *contents.recipe.symbol_versions)
+    stated = (*distros().symbol_versions, *contents.recipe.symbol_versions)
     newest = {_family_of(version): version for version in stated}
     needers = defaultdict(list)
     for entry, elf in contents.binaries:

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from msgspec import structs
 
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model.paths import installed
-from rocmpack.model.recipe.schema import ArchAdditions, RpmAdditions
-from rocmpack.model.wording import suggestion
+from rocmpack.messages import suggestion
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import ArchAdditions, RpmAdditions
 from rocmpack.render.arch import library_packages
 from rocmpack.render.metadata import added, derived_metadata, metadata_of, removed
 from rocmpack.render.relations import answers_to, name_in
 from rocmpack.render.rpm import library_capabilities
+from rocmpack.tree.paths import installed
 
 
 @rule("removed-dependency", "error", "recipe")

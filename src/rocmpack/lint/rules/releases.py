@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rocmpack.lint.contents import Contents
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model.paths import basename, shown
-from rocmpack.model.release import Release, coded_release, read_release, release_of_rpm
-from rocmpack.model.wording import some
+from rocmpack.messages import some
+from rocmpack.system.release import Release, coded_release, read_release, release_of_rpm
+from rocmpack.tree.paths import basename, shown
 
 Groups = dict[str, list[str]]  # what there is of each release, build or distro
 

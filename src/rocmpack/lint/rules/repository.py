@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model import knowledge
-from rocmpack.model.errors import RocmpackError
-from rocmpack.model.lock.pins import PINS, Lock
-from rocmpack.model.lock.stale import staleness
-from rocmpack.model.recipe import moved
-from rocmpack.model.recipe.parse import has_newer_base
-from rocmpack.model.recipe.schema import Recipe
-from rocmpack.model.wording import some
+from rocmpack.lock.pins import PINS, Lock
+from rocmpack.lock.stale import staleness
+from rocmpack.messages import RocmpackError, some
+from rocmpack.recipe import moved
+from rocmpack.recipe.parse import has_newer_base
+from rocmpack.recipe.schema import Recipe
+from rocmpack.system.officials import arch
 
 AUR_MAX_FILE = 256_000
 AUR_MAX_DESCRIPTION = 255
@@ -186,7 +185,7 @@ def aur_refusal(checkout: Checkout) -> Problems:
     recipe = checkout.recipe
     if not recipe.builds("arch"):
         return
-    if recipe.name in knowledge.arch().packages or recipe.name in knowledge.arch().metas:
+    if recipe.name in arch().packages or recipe.name in arch().metas:
         message = f"{recipe.name} is the name of an official package"
         yield Problem(recipe.name, message, "give the recipe a name that ends in -bin")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from rocmpack.lint.contents import Contents, Origin, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.lint.uses import absent_uses
-from rocmpack.model.entry import is_licence_text
-from rocmpack.model.paths import basename, shown
-from rocmpack.model.relations import related_name, without_devel
-from rocmpack.model.wording import some
-from rocmpack.plan.overlaps import Clash
+from rocmpack.messages import some
+from rocmpack.plan.unpack import Clash
+from rocmpack.system.relations import related_name, without_devel
+from rocmpack.tree.entry import is_licence_text
+from rocmpack.tree.paths import basename, shown
 
 
 @rule("missing-sibling", "error", "contents")

@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import TypeVar
 
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.model.loader import Loader
-from rocmpack.model.paths import installed, shown, within
-from rocmpack.model.patterns import matches_any
-from rocmpack.model.recipe.schema import Ranged, in_force
-from rocmpack.model.tree import Tree, library_names
-from rocmpack.model.wording import printable
+from rocmpack.messages import printable
 from rocmpack.plan.edits import ReplaceText
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.selection import PathIndex
+from rocmpack.recipe.schema import Ranged, in_force
+from rocmpack.system.loader import Loader
+from rocmpack.tree.paths import installed, shown, within
+from rocmpack.tree.patterns import PathIndex, matches_any
+from rocmpack.tree.tree import Tree, library_names
 
 R = TypeVar("R", bound=Ranged)
 

@@ -1,0 +1,78 @@
+"""extract and stage: commands that write a tree."""
+
+from pathlib import Path
+
+import click
+
+from rocmpack.cli import console, options
+from rocmpack.cli.progress import cached_archives
+from rocmpack.commands.extract import extract_archives
+from rocmpack.formats.archive import format_of
+from rocmpack.messages import counted, some
+from rocmpack.plan.planner import Plan
+from rocmpack.report.containerfile import containerfile
+
+
+@options.command("rocmpack extract --into tree", "rocmpack extract --into tree rocblas*.deb")
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=options.EXISTING_FILE)
+@click.option(
+    "--into", type=options.DIRECTORY, required=True, help="The directory that stands for /."
+)
+@options.recipe
+@options.network
+def extract(files: tuple[Path, ...], into: Path, name: str | None) -> None:
+    """Unpack the pinned archives, or the given rpms, debs or tarballs, with their own paths.
+
+    It needs no rpm, dpkg, tar or root.
+    """
+    archives = list(dict.fromkeys(files)) or _in_unpacking_order(options.plan(name))
+    paths = counted(extract_archives(archives, into), "path")
+    formats = set(map(format_of, archives))
+    sources = counted(len(archives), formats.pop() if len(formats) == 1 else "archive")
+    console.say([f"Unpacked {paths} from {sources} into {into}"])
+
+
+@options.command(
+    "rocmpack stage rootfs/",
+    "rocmpack stage --devel rocm.tar.zst",
+    "rocmpack stage --package rocm-gfx110x-bin rootfs/",
+)
+@click.argument("target", metavar="DIR|FILE.tar[.zst]", type=options.DESTINATION)
+@click.option("--devel", is_flag=True, help="Add the devel package.")
+@click.option(
+    "--package",
+    "packages",
+    multiple=True,
+    metavar="NAME",
+    help="Write this package, with those that it requires. May be repeated.",
+)
+@options.recipe
+@options.network
+def stage(target: Path, devel: bool, packages: tuple[str, ...], name: str | None) -> None:
+    """Write the runtime package's tree, or an image layer of it, and print Containerfile lines."""
+    from rocmpack.commands.stage import (
+        choose_packages,
+        is_archive,
+        pins_for,
+        refuse_other_archives,
+        stage_entries,
+    )
+
+    refuse_other_archives(target)
+    plan = options.plan(name)
+    chosen = choose_packages(plan, packages, devel)
+    entries = plan.entries_of(*chosen)
+    stage_entries(plan, entries, cached_archives(plan, pins_for(plan, entries)), target)
+
+    for_gpus = [package.name for package in plan.packages.values() if package.kind == "gpu"]
+    if for_gpus and set(for_gpus).isdisjoint(chosen):
+        console.warn(f"{target} has no GPU package", f"add --package with one of {some(for_gpus)}")
+    staged = [plan.packages[package] for package in chosen]
+    console.answer(containerfile(plan, staged, str(target), is_archive(target)))
+
+
+def _in_unpacking_order(plan: Plan) -> list[Path]:
+    """Those that win a path from another come last."""
+    cached = cached_archives(plan, plan.lock.pins.archives)
+    late = plan.unpacked.late
+    return [cached[name] for name in (*sorted(cached.keys() - set(late)), *late)]

@@ -1,1 +1,0 @@
-"""Reading a deb: its ar members, its control fields, and the facts about its files."""

@@ -1,0 +1,1 @@
+"""GPU targets and cards, and which of them a tree has kernels for."""

@@ -1,0 +1,67 @@
+"""GPUs as people type them: targets, families, the names of cards, and lists of those."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from rocmpack.data import load
+from rocmpack.gpu.targets import gpus_of, in_order, targets
+from rocmpack.messages import RocmpackError, printable, suggestion
+
+_USUAL_HINT = "rocminfo prints the target of a GPU, such as gfx90a"
+_TYPED_GPU = re.compile(r"(gfx[0-9a-f]+)(?:-strict|v\d)?((?:[:-](?:xnack|sramecc)[+-])*)")
+_TYPED_FAMILY = re.compile(r"(gfx[0-9a-f]+x?)(?:-all|-dgpu|-dcgpu|-igpu)?")
+# A card's name has spaces in it, so a space only parts a target from what is beside it.
+_SEPARATORS = re.compile(r"[,;\n]|(gfx[^\s,;]*)", re.IGNORECASE)
+_FEATURE = re.compile(r"(?:xnack|sramecc)[+-]")
+_BRANDS = re.compile(r"\((?:tm|r)\)|amd|radeon|instinct|graphics|\b(?:rx|ai|pro)|[^a-z0-9]")
+
+
+@cache
+def cards() -> dict[str, tuple[str, ...]]:
+    """The names of the common cards, by GPU."""
+    return load("cards", dict[str, tuple[str, ...]])
+
+
+def parse_gpus(text: str, where: str = "--gfx", *, features: bool = False) -> tuple[str, ...]:
+    """The GPUs that a text names. With `features`, gfx90a:xnack+ stays apart from gfx90a."""
+    gpus: list[str] = []
+    for item in _SEPARATORS.split(text):
+        if item and not item.isspace():
+            gpus += _parse_one(item.strip(), where, features)
+    if not gpus:
+        raise RocmpackError(f"{where}: no GPU is named", _USUAL_HINT)
+    return in_order(gpus)
+
+
+def _parse_one(word: str, where: str, features: bool) -> tuple[str, ...]:
+    folded = word.lower()
+    if (typed := _TYPED_GPU.fullmatch(folded)) and typed[1] in targets().known:
+        stated = sorted(_FEATURE.findall(typed[2])) if features else []
+        return (":".join([typed[1], *stated]),)
+    if (typed := _TYPED_FAMILY.fullmatch(folded)) and (members := _known(gpus_of(typed[1]))):
+        return members
+    if gpu := _gpus_by_card().get(_model(word)):
+        return (gpu,)
+    raise RocmpackError(f"{where}: {printable(word)} is not a GPU target", _hint(word))
+
+
+def _known(gpus: Iterable[str]) -> tuple[str, ...]:
+    return tuple(gpu for gpu in gpus if gpu in targets().known)
+
+
+def _hint(word: str) -> str:
+    if word.lower().startswith("gfx"):
+        return suggestion(word, targets().known, _USUAL_HINT)
+    # Cards with similar names have different targets, so a near name is no safe guess.
+    return f"rocmpack does not know that card; {_USUAL_HINT}"
+
+
+@cache
+def _gpus_by_card() -> dict[str, str]:
+    return {_model(name): gpu for gpu, names in cards().items() for name in names}
+
+
+def _model(card: str) -> str:
+    """`7900xtx` for `AMD Radeon RX 7900 XTX`."""
+    return _BRANDS.sub("", card.lower())

@@ -1,1 +1,0 @@
-"""Each command as named steps. Only these write the user's files."""

@@ -1,0 +1,138 @@
+"""An archive's entries as tab-separated text: path, kind, mode, size, and `key=value` facts."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote, unquote
+
+from rocmpack.messages import DamagedError
+from rocmpack.tree.entry import Elf, Entry, Kind, KpackTable
+
+_KINDS: dict[str, Kind] = {"file": "file", "dir": "dir", "link": "link"}
+_ENTRY_TEXTS = ("target", "twin", "interpreter", "text", "digest", "licence")
+_ELF_TEXTS = ("soname", "damage", "runpath_tag", "kpack_name")
+_ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths")
+_ELF_FLAGS = ("program", "exec_stack", "compressed", "had_gpu_code", "unknown_bundles")
+_SCHEMA_2_ELF_FACTS = (
+    "runpath_tag",
+    "gpu_variants",
+    "had_gpu_code",
+    "unknown_bundles",
+    "kpack_name",
+    "kpack_paths",
+)
+_EMPTY_TABLE = "none"
+_AWKWARD = re.compile(r"[^!-$&-~]")
+_PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) != "%")
+_UNSAFE_PATH = re.compile(r"(?:^|/)\.\.?(?:/|$)|//|/$|^$|\0")
+
+
+def format_inventory(entries: Iterable[Entry]) -> str:
+    return "".join(sorted(map(_format_entry, entries)))
+
+
+def parse_inventory(text: str) -> tuple[Entry, ...]:
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line:
+            continue
+        try:
+            entries.append(_parse_entry(line))
+        except (ValueError, KeyError) as error:
+            raise DamagedError(f"line {number} is not an inventory entry") from error
+    return tuple(entries)
+
+
+def needs_schema_2(entries: Iterable[Entry]) -> bool:
+    """Whether these hold a fact that a lock of schema 1 has no key for."""
+    for entry in entries:
+        if entry.licence or entry.kpack is not None:
+            return True
+        if entry.elf and any(getattr(entry.elf, key) for key in _SCHEMA_2_ELF_FACTS):
+            return True
+    return False
+
+
+def _format_entry(entry: Entry) -> str:
+    line = f"{_escaped(entry.path)}\t{entry.kind}\t{entry.mode:o}\t{entry.size}"
+    for key in _ENTRY_TEXTS:
+        if value := getattr(entry, key):
+            line += f"\t{key}={_escaped(value)}"
+    if entry.kpack is not None:
+        line += f"\tkpack={_format_kpack(entry.kpack)}"
+    if entry.elf:
+        line += _format_elf(entry.elf)
+    return line + "\n"
+
+
+def _format_kpack(table: KpackTable) -> str:
+    return " ".join(_escaped(f"{target}={binary}") for target, binary in table) or _EMPTY_TABLE
+
+
+def _format_elf(elf: Elf) -> str:
+    facts = {"elf": " ".join(flag for flag in _ELF_FLAGS if getattr(elf, flag)) or "plain"}
+    for key in _ELF_TEXTS:
+        facts[key] = _escaped(getattr(elf, key))
+    for key in _ELF_LISTS:
+        facts[key] = " ".join(map(_escaped, getattr(elf, key)))
+    facts["stack_flags_at"] = str(elf.stack_flags_at or "")
+    facts["gpu_code"] = " ".join(f"{_escaped(target)}:{size}" for target, size in elf.gpu_code)
+    return "".join(f"\t{key}={value}" for key, value in facts.items() if value)
+
+
+def _parse_entry(line: str) -> Entry:
+    path, kind, mode, size, *rest = line.split("\t")
+    if "%" in path:
+        path = _unescaped(path)
+    if _is_unsafe(path):
+        raise ValueError(path)
+    if not rest:
+        return Entry(path, _KINDS[kind], int(mode, 8), int(size))
+    facts = dict(fact.split("=", 1) for fact in rest)
+    values: dict[str, Any] = {
+        key: _unescaped(facts.pop(key)) for key in _ENTRY_TEXTS if key in facts
+    }
+    if "kpack" in facts:
+        values["kpack"] = _parse_kpack(facts.pop("kpack"))
+    if facts:
+        values["elf"] = _parse_elf(facts)
+    return Entry(path, _KINDS[kind], int(mode, 8), int(size), **values)
+
+
+def _is_unsafe(path: str) -> bool:
+    # The plain tests spare nearly every path the slower pattern.
+    is_suspect = "/." in path or "//" in path or "\0" in path or path[:1] in "." or path[-1] == "/"
+    return is_suspect and _UNSAFE_PATH.search(path) is not None
+
+
+def _parse_kpack(text: str) -> KpackTable:
+    if text == _EMPTY_TABLE:
+        return ()
+    pairs = (_unescaped(word).split("=", 1) for word in text.split())
+    return tuple((target, binary) for target, binary in pairs)
+
+
+def _parse_elf(facts: dict[str, str]) -> Elf:
+    flags = facts.pop("elf").split()
+    values: dict[str, Any] = {flag: True for flag in _ELF_FLAGS if flag in flags}
+    for key, text in facts.items():
+        if key in _ELF_TEXTS:
+            values[key] = _unescaped(text)
+        elif key in _ELF_LISTS:
+            values[key] = tuple(map(_unescaped, text.split()))
+        elif key == "stack_flags_at":
+            values[key] = int(text)
+        elif key == "gpu_code":
+            pairs = (word.rsplit(":", 1) for word in text.split())
+            values[key] = tuple((_unescaped(target), int(size)) for target, size in pairs)
+        else:
+            raise KeyError(key)
+    return Elf(**values)
+
+
+def _escaped(text: str) -> str:
+    return quote(text, safe=_PLAIN, errors="surrogateescape") if _AWKWARD.search(text) else text
+
+
+def _unescaped(text: str) -> str:
+    return unquote(text, errors="surrogateescape")

@@ -1,0 +1,277 @@
+"""The lock's records, and its files. `docs/json-and-lock.md` gives the format."""
+
+import hashlib
+import re
+import tomllib
+from collections.abc import Mapping
+from itertools import dropwhile
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.messages import DamagedError, RocmpackError
+from rocmpack.system.release import Release, parse_release
+from rocmpack.tree.entry import Entry
+from rocmpack.tree.paths import basename
+
+SCHEMA = 1  # what a lock is written as, unless it holds a fact that only the newest schema can
+NEWEST_SCHEMA = 2
+PINS = "pins.toml"
+BASE = "base.toml"
+LOCK_FILES = (PINS, BASE, "files/*.tsv", "scripts/*.txt")
+
+RPM_NAME = r"[A-Za-z0-9][A-Za-z0-9._+-]{0,199}"
+_PATH = r"(?:[A-Za-z0-9_][A-Za-z0-9._+~^-]*/)*[A-Za-z0-9][A-Za-z0-9._+~^-]{0,200}"
+RPM_LOCATION = rf"{_PATH}\.rpm"
+DEB_LOCATION = rf"{_PATH}\.deb"
+TARBALL_LOCATION = rf"{_PATH}\.(?:tar(?:\.(?:gz|xz|zst|bz2))?|tgz)"
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
+
+# These reach shell scripts, spec files and paths, so they are held to their forms wherever a lock
+# comes from.
+_Name = Annotated[str, Meta(pattern=rf"\A{RPM_NAME}\Z")]
+_NameOrNone = Annotated[str, Meta(pattern=rf"\A(?:{RPM_NAME})?\Z")]
+_Location = Annotated[
+    str, Meta(pattern=rf"\A(?:{RPM_LOCATION}|{DEB_LOCATION}|{TARBALL_LOCATION})\Z")
+]
+_Url = Annotated[str, Meta(pattern=r"\Ahttps?://[A-Za-z0-9._~+,=@/:%-]+\Z")]
+_Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+_Release = Annotated[str, Meta(pattern=r"\A[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{1,2}\Z")]
+_Prefix = Annotated[str, Meta(pattern=r"\A/opt(?:/[A-Za-z0-9][A-Za-z0-9._+~-]*){1,2}\Z")]
+_Pkgrel = Annotated[int, Meta(ge=1)]
+_Time = Annotated[int, Meta(ge=0, lt=1 << 32)]
+
+
+class Pin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One archive: an rpm, a deb or a tarball."""
+
+    name: _Name
+    stem: _Name  # the name without the release in it; names the archive's files in the lock
+    version: str
+    build: str
+    location: _Location
+    size: int
+    sha256: _Sha256
+    licence: str
+    built: _Time
+    content: str  # a digest of its files, which signing it again does not change
+    inventory: str
+    script: str = ""
+    large: bool = False  # an rpm whose payload is in the form for files of 4 GiB and more
+    # From here on, schema 2.
+    requires: tuple[str, ...] = ()  # from outside the repository; "a | b" is a choice
+    recommends: tuple[str, ...] = ()  # the same, for weak dependencies
+    needed_for: str = ""  # it was taken only because a binary links this soname
+    named_for: str = ""  # it was taken only because [keep] or [expect] names this library
+    enclosing: _NameOrNone = ""  # the one directory that holds all of a tarball
+    modified: _Time = 0  # a tarball's Last-Modified and ETag, as the server gave them
+    etag: str = ""
+
+    @property
+    def filename(self) -> str:
+        return basename(self.location)
+
+
+class Change(Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry of the changelog."""
+
+    release: _Release
+    pkgrel: _Pkgrel
+    date: _Time
+    reason: str
+
+
+class Pins(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    schema: int
+    release: _Release
+    pkgrel: _Pkgrel
+    url: _Url
+    prefix: _Prefix
+    source: str
+    key_url: str = ""
+    fingerprint: str = ""
+    skipped: tuple[str, ...] = ()
+    rpm: tuple[Pin, ...] = ()
+    # From here on, schema 2.
+    deb: tuple[Pin, ...] = ()
+    tarball: tuple[Pin, ...] = ()
+    gfx: tuple[str, ...] = ()  # the archives of other GPUs than these were left out
+    base: str = ""  # a digest of the built-in recipe that the recipe extends
+    reason: str = ""  # for this pkgrel
+    history: tuple[Change, ...] = ()  # the earlier versions, newest first
+
+    def __post_init__(self) -> None:
+        if [bool(self.rpm), bool(self.deb), bool(self.tarball)].count(True) != 1:
+            raise ValueError("it must pin either rpms, debs or tarballs")
+
+    @property
+    def archives(self) -> tuple[Pin, ...]:
+        return self.rpm or self.deb or self.tarball
+
+    @property
+    def format(self) -> Literal["rpm", "deb", "tarball"]:
+        if self.tarball:
+            return "tarball"
+        return "deb" if self.deb else "rpm"
+
+    @property
+    def changelog(self) -> tuple[Change, ...]:
+        """Newest first. Dates are AMD's and not the clock's, so equal inputs give equal bytes."""
+        dates = [pin.built for pin in self.archives] + [change.date for change in self.history]
+        reason = self.reason or f"Repack ROCm {self.release}"
+        return (Change(self.release, self.pkgrel, max(dates), reason), *self.history)
+
+    def following(self, earlier: "Pins", pkgrel: int, reason: str) -> "Pins":
+        """These pins as the version after `earlier`, with its changelog."""
+
+        def is_undone(change: Change) -> bool:
+            return change.release == self.release and change.pkgrel >= pkgrel
+
+        history = tuple(dropwhile(is_undone, earlier.changelog))
+        schema = NEWEST_SCHEMA if history or reason else self.schema
+        return structs.replace(self, schema=schema, pkgrel=pkgrel, reason=reason, history=history)
+
+
+class Lock(Struct, frozen=True):
+    pins: Pins
+    inventories: Mapping[str, tuple[Entry, ...]]  # by archive; paths are relative to the prefix
+    scripts: Mapping[str, str]
+    base: str = ""  # the text of the built-in recipe that the recipe extends
+    listings: Mapping[str, str] = {}  # the inventories as text, where that is at hand already
+
+    @property
+    def release(self) -> Release:
+        return parse_release(self.pins.release)
+
+    def with_next_pkgrel(self, reason: str = "") -> "Lock":
+        return self.with_pkgrel(self.pins.pkgrel + 1, reason or "Rebuild")
+
+    def with_pkgrel(self, pkgrel: int, reason: str = "") -> "Lock":
+        if pkgrel == self.pins.pkgrel:
+            reason = reason or self.pins.reason
+        pins = self.pins.following(self.pins, pkgrel, reason)
+        return structs.replace(self, pins=check_pins(pins))
+
+
+class TornLockError(RocmpackError):
+    """The lock's files do not belong together, as after an interrupted update or a bad merge."""
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def check_pins(pins: Pins) -> Pins:
+    """Refuse to write what could not be read back."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(pins), Pins)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        message = f"these {pins.format}s cannot be pinned: {error}"
+        raise RocmpackError(message, f"check that they are ROCm's {pins.format}s") from error
+
+
+def format_pins(pins: Pins) -> bytes:
+    heading = b"# Written by rocmpack bump. Change the recipe, not this file.\n"
+    return heading + msgspec.toml.encode(pins)
+
+
+def format_lock(lock: Lock) -> dict[str, bytes]:
+    """The lock's files by their path in its directory. The pins are last, to be written last."""
+    files = {BASE: lock.base.encode()} if lock.base else {}
+    for pin in lock.pins.archives:
+        listing = lock.listings.get(pin.name) or format_inventory(lock.inventories[pin.name])
+        files[f"files/{pin.stem}.tsv"] = listing.encode()
+        if pin.script:
+            files[f"scripts/{pin.stem}.txt"] = lock.scripts[pin.name].encode()
+    return {**files, PINS: format_pins(lock.pins)}
+
+
+def parse_pins(data: bytes, where: str) -> Pins:
+    text = _text(data)
+    if _CONFLICT.search(text):
+        raise TornLockError(
+            f"{where}/{PINS} has an unresolved merge conflict",
+            f"take all of {where} from the side with the higher release and pkgrel "
+            "(git checkout --ours or --theirs), then run rocmpack bump",
+        )
+    try:
+        document = tomllib.loads(text)
+        _check_schema(document.get("schema"), where)
+        return msgspec.convert(document, Pins)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
+        hint = f"restore it from git, or delete {where} and run rocmpack bump to pin afresh"
+        raise TornLockError(f"{where}/{PINS} is damaged: {error}", hint) from error
+
+
+def _check_schema(schema: object, where: str) -> None:
+    if isinstance(schema, int) and not SCHEMA <= schema <= NEWEST_SCHEMA:
+        message = f"{where}/{PINS} has schema {schema}; this rocmpack reads up to {NEWEST_SCHEMA}"
+        raise RocmpackError(message, "upgrade rocmpack")
+
+
+def parse_lock(files: Mapping[str, bytes], where: str) -> Lock:
+    pins = parse_pins(files[PINS], where)
+    hint = f"run rocmpack bump {pins.release} to write the lock again"
+    texts = {}
+    for name, digest in _digests(pins).items():
+        if name not in files:
+            raise TornLockError(f"{where}/{name} is missing", hint)
+        if (text := _as_written(files[name], digest)) is None:
+            message = f"{where}/{name} is not the file that {PINS} was written with"
+            raise TornLockError(message, hint + _likely_cause(name, files[name]))
+        texts[name] = text
+    # Any other stray file is the user's, and does no harm.
+    if strays := [name for name in files.keys() - texts.keys() if name.startswith("files/")]:
+        raise TornLockError(f"{where}/{min(strays)} belongs to no pinned {pins.format}", hint)
+
+    inventories, scripts = {}, {}
+    for pin in pins.archives:
+        try:
+            inventories[pin.name] = parse_inventory(texts[f"files/{pin.stem}.tsv"])
+        except DamagedError as error:
+            raise TornLockError(f"{where}/files/{pin.stem}.tsv: {error.message}", hint) from error
+        if pin.script:
+            scripts[pin.name] = texts[f"scripts/{pin.stem}.txt"]
+    return Lock(pins, inventories, scripts, texts.get(BASE, ""))
+
+
+def vouches_for(pins: Pins, name: str, data: bytes) -> bool:
+    """Whether this is what the pins were written with, as the lock's file `name`."""
+    digest = _digests(pins).get(name)
+    return digest is not None and _as_written(data, digest) is not None
+
+
+def tidied(text: str) -> str:
+    """A text as hooks and editors leave it: no trailing spaces, and one line end to close it."""
+    lines = (line.rstrip(" \t\r") for line in text.rstrip(" \t\r\n").split("\n"))
+    return "\n".join(lines) + "\n" if text.strip() else ""
+
+
+def _digests(pins: Pins) -> dict[str, str]:
+    digests = {BASE: pins.base} if pins.base else {}
+    for pin in pins.archives:
+        digests[f"files/{pin.stem}.tsv"] = pin.inventory
+        if pin.script:
+            digests[f"scripts/{pin.stem}.txt"] = pin.script
+    return digests
+
+
+def _as_written(data: bytes, digest: str) -> str | None:
+    text = _text(data)
+    if text_digest(text) != digest:
+        text = tidied(text)
+    return text if text_digest(text) == digest else None
+
+
+def _likely_cause(name: str, data: bytes) -> str:
+    if _CONFLICT.search(_text(data)):
+        return "; it has an unresolved merge conflict"
+    if name.startswith("scripts/"):  # the first release kept a script's trailing spaces
+        return "; a hook may have stripped its trailing spaces, which a new lock does not have"
+    return ""
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

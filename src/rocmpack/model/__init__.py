@@ -1,1 +1,0 @@
-"""The types and tables that every layer shares."""

@@ -1,0 +1,266 @@
+"""What an application needs from ROCm: ELF facts, then strings, then what its profile adds."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from rocmpack.data import load
+from rocmpack.needs import lists
+from rocmpack.needs.binaries import OWN_LINKER, AppBinary, bundled_names, is_wheel, read_files
+from rocmpack.system.rocm import hip_major, is_rocm_name, rocm_library, rocm_major
+from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import basename
+from rocmpack.tree.patterns import matches_any
+
+# What it "tries", it can do without: one of several majors, or the library for one feature.
+NeedKind = Literal["links", "opens", "tries", "data"]
+_OPENCL_LOADER = "libOpenCL"
+_OPENCL_DRIVER = "libamdocl64.so"
+
+_NUMBER = re.compile(r"\d+(?:[._-]\d+)*")
+_RELEASE_TAG = re.compile(r"(?:rocm|hip)[-_]?v?(\d+(?:[._-]\d+)*)", re.IGNORECASE)
+
+
+class Need(NamedTuple):
+    kind: NeedKind
+    name: str
+    evidence: tuple[str, ...]
+
+
+class Application(Struct, frozen=True):
+    name: str
+    needs: list[Need]
+    major: int | None  # of ROCm, if it was built for just one
+    profiles: list[str]
+    prefixes: list[str]  # versioned ROCm prefixes that it looks under, unless ROCM_PATH is set
+    binaries: list[AppBinary]
+    from_profiles_only: bool
+    backends: Sequence[tuple[AppBinary, ...]] = ()  # it loads one of each group
+    files: Sequence[str] = ()  # all but its binaries
+    unread: Sequence[str] = ()  # the lists that its list draws in
+    directory: Path | None = None  # that the paths of its binaries start from, if they are on disk
+
+    def named(self, *kinds: NeedKind) -> list[str]:
+        return sorted({need.name for need in self.needs if need.kind in kinds})
+
+    @property
+    def majors(self) -> list[int]:
+        """Each major of ROCm that it can run on, as far as that is known."""
+        if self.major:
+            return [self.major]
+        linked = {linked_major(binary) for group in self.backends for binary in group}
+        return sorted(filter(None, linked))
+
+
+def read_application(path: Path) -> Application:
+    if not path.is_dir() and lists.is_package_list(path):
+        return _from_list(path)
+    return _from_files(path)
+
+
+def _from_list(path: Path) -> Application:
+    packages = set(lists.listed_packages(path))
+    matched = matching_profiles(packages, files=())
+    major = _most_stated(packages) if matched else None
+    clues: list[Need] = []
+    for name in matched:
+        # With no binary to tell the sonames, every library goes by its bare name.
+        for clue in _clues_from_profile(name, major, with_links=True):
+            bare = clue.name if clue.kind == "data" else f"{library_stem(clue.name)}.so"
+            clues.append(clue._replace(name=bare))
+    return Application(
+        name=path.name,
+        needs=_needs_from(clues, bundled=()),
+        major=major,
+        profiles=matched,
+        prefixes=[],
+        binaries=[],
+        from_profiles_only=True,
+        unread=lists.included_lists(path),
+    )
+
+
+def _from_files(path: Path) -> Application:
+    files = list(read_files(path))
+    binaries = [binary for _, binary in files if binary]
+    packages = {lists.wheel_package(path.name)}
+    backends = backend_groups(binaries)
+
+    clues = list(_clues_in_binaries(binaries, backends))
+    matched = matching_profiles(packages, _telling_names(binaries, clues))
+    major = _built_for(clues, packages) if clues or matched else None
+    for name in matched:
+        clues = [_softened(clue, profiles()[name].may_open) for clue in clues]
+        clues += _clues_from_profile(name, major, with_links=False)
+    return Application(
+        name=path.absolute().name,
+        needs=_needs_from(clues, bundled_names(binaries)),
+        major=major,
+        profiles=matched,
+        prefixes=_built_in_prefixes(binaries),
+        binaries=binaries,
+        from_profiles_only=False,
+        backends=backends,
+        files=[name for name, binary in files if binary is None],
+        directory=_directory_of(path),
+    )
+
+
+def _directory_of(path: Path) -> Path | None:
+    if path.is_dir():
+        return path
+    return None if is_wheel(path) else path.resolve().parent
+
+
+def _clues_in_binaries(
+    binaries: list[AppBinary], backends: Sequence[tuple[AppBinary, ...]]
+) -> Iterator[Need]:
+    shared_by_group = {}
+    for group in backends:
+        shared = set.intersection(*(set(binary.rocm_links) for binary in group))
+        shared_by_group.update(dict.fromkeys((binary.path for binary in group), shared))
+    for binary in binaries:
+        file = basename(binary.path)
+        certain = shared_by_group.get(binary.path, binary.rocm_links)
+        for name in binary.rocm_links:
+            yield Need("links" if name in certain else "tries", name, (f"NEEDED in {file}",))
+        # What a bundled ROCm library opens is optional, or its packager has seen to it.
+        if len(binaries) == 1 or not rocm_library(file):
+            yield from _clues_in_strings(binary)
+
+
+def _clues_in_strings(binary: AppBinary) -> Iterator[Need]:
+    file = basename(binary.path)
+    evidence = (f"a string in {file}",)
+    for name in binary.elf.opens:
+        if library_stem(name) == _OPENCL_LOADER:
+            yield Need("tries", _OPENCL_DRIVER, (f"the string {name} in {file}",))
+        elif is_rocm_name(name):
+            is_sure = name == f"{library_stem(name)}.so" and rocm_library(name)
+            yield Need("opens" if is_sure else "tries", name, evidence)
+    if "ld.lld" in binary.strings and OWN_LINKER not in binary.strings:
+        yield Need("data", "llvm/bin/ld.lld", evidence)
+    if "opencl.bc" in binary.strings:
+        yield Need("data", "amdgcn/bitcode/opencl.bc", evidence)
+
+
+def _telling_names(binaries: list[AppBinary], clues: list[Need]) -> set[str]:
+    """A build for the CPU has the same file names, so those count only beside a sign of ROCm."""
+    names = set()
+    if any(clue.name != _OPENCL_DRIVER for clue in clues):
+        names = {name for name in bundled_names(binaries) if library_stem(name) != _OPENCL_LOADER}
+    for binary in binaries:
+        names.update(name for name in binary.elf.needed if name.startswith(_OPENCL_LOADER))
+    return names
+
+
+def _softened(clue: Need, optional_stems: Collection[str]) -> Need:
+    if clue.kind == "opens" and library_stem(clue.name) in optional_stems:
+        return clue._replace(kind="tries")
+    return clue
+
+
+def _clues_from_profile(name: str, major: int | None, with_links: bool) -> Iterator[Need]:
+    profile = profiles()[name]
+    evidence = (f"the {name} profile",)
+    if with_links:
+        for stem in profile.links:
+            yield Need("links", f"{stem}.so", evidence)
+    for stem in profile.opens:
+        yield Need("opens", f"{stem}.so", evidence)
+    if major:
+        for soname in profile.opens_on_hip.get(str(hip_major(major)), ()):
+            yield Need("opens", soname, evidence)
+    for stem in profile.may_open:
+        yield Need("tries", f"{stem}.so", evidence)
+    for path in profile.data:
+        yield Need("data", path, evidence)
+
+
+def _needs_from(clues: list[Need], bundled: Collection[str]) -> list[Need]:
+    """One need for each name. A library that it cannot do without is not also one that it tries."""
+    certain = {clue.name for clue in clues if clue.kind != "tries"}
+    certain |= {f"{library_stem(name)}.so" for name in certain}
+    evidence: dict[tuple[NeedKind, str], list[str]] = defaultdict(list)
+    for clue in clues:
+        if clue.name not in bundled and not (clue.kind == "tries" and clue.name in certain):
+            evidence[clue.kind, clue.name] += clue.evidence
+    return [Need(kind, name, tuple(seen)) for (kind, name), seen in sorted(evidence.items())]
+
+
+def _built_for(clues: list[Need], packages: Collection[str]) -> int | None:
+    """Sonames tell the major of HIP. Only a package's name tells ROCm 10 from 7."""
+    stated = _most_stated(packages)
+    linked = {clue.name for clue in clues if clue.kind == "links"}
+    votes = Counter(filter(None, map(rocm_major, sorted(linked))))
+    if not votes or (stated and hip_major(stated) in votes):
+        return stated
+    return votes.most_common(1)[0][0]
+
+
+def _most_stated(packages: Collection[str]) -> int | None:
+    votes = Counter(filter(None, map(lists.major_in, sorted(packages))))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _built_in_prefixes(binaries: list[AppBinary]) -> list[str]:
+    """A prefix in a RUNPATH is none of these: the loader passes over it, and ignores ROCM_PATH."""
+    strings = {text for binary in binaries for text in binary.strings}
+    return sorted(text for text in strings if text.startswith("/opt/rocm-"))
+
+
+def backend_groups(binaries: Iterable[AppBinary]) -> list[tuple[AppBinary, ...]]:
+    """Their paths differ only in numbers, which are either ROCm's or go with other majors of it."""
+    alike = defaultdict(list)
+    for binary in binaries:
+        if binary.rocm_links and not binary.elf.program:
+            alike[_NUMBER.sub("", binary.path)].append(binary)
+    groups = []
+    for group in alike.values():
+        tags = set(map(release_tag, group))
+        majors = set(map(linked_major, group)) - {None}
+        if len(tags) > 1 or len(majors) > 1:
+            groups.append(tuple(group))
+    return groups
+
+
+def release_tag(binary: AppBinary) -> str:
+    """`64` for `libfoo_rocm64.so` and for `rocm-6.4/libfoo.so`."""
+    tags = _RELEASE_TAG.findall(binary.path)
+    return re.sub(r"\D", "", "".join(tags))
+
+
+def linked_major(binary: AppBinary) -> int | None:
+    """The major of ROCm that the sonames that it links belong to, if they tell."""
+    majors = filter(None, map(rocm_major, binary.rocm_links))
+    return max(majors, default=None)
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    packages: tuple[str, ...]
+    files: tuple[str, ...]
+    remark: str = ""
+    links: tuple[str, ...] = ()
+    opens: tuple[str, ...] = ()
+    data: tuple[str, ...] = ()
+    may_open: tuple[str, ...] = ()
+    opens_on_hip: dict[str, tuple[str, ...]] = {}
+
+
+@cache
+def profiles() -> dict[str, Profile]:
+    return load("profiles", dict[str, Profile])
+
+
+def matching_profiles(packages: Collection[str], files: Collection[str]) -> list[str]:
+    matched = []
+    for name, profile in profiles().items():
+        has_package = any(matches_any(package, profile.packages) for package in packages)
+        if has_package or any(matches_any(file, profile.files) for file in files):
+            matched.append(name)
+    return matched

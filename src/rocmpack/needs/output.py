@@ -1,0 +1,114 @@
+"""An application's needs as text for people, and as data for programs."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from rocmpack.gpu.kernels import bundled_targets
+from rocmpack.gpu.targets import in_order
+from rocmpack.messages import printable, some
+from rocmpack.needs.application import Application, Need, profiles
+from rocmpack.needs.binaries import AppBinary
+from rocmpack.system.rocm import hip_major, hip_soname
+from rocmpack.tree.paths import basename
+
+_WIDTH = 96
+_TITLES = {
+    "links": "Links",
+    "backends": "Links, in some of its backends",
+    "opens": "Opens at run time",
+    "tries": "May open",
+    "data": "Data",
+}
+
+
+def describe(application: Application) -> Iterator[str]:
+    lines = [f"{application.name}: {_verdict(application)}"]
+    lines += _sources(application)
+    lines += _needs(application)
+    lines += _gpu_code(application)
+    for group in application.backends:
+        lines += ["  Loads one of", *_wrapped(_paths(group))]
+    if application.prefixes:
+        lines.append(f"  Looks under {', '.join(application.prefixes)} unless ROCM_PATH is set.")
+    return map(printable, lines)
+
+
+def as_data(application: Application) -> dict[str, object]:
+    targets = {target for built in _binaries_by_targets(application) for target in built}
+    return {
+        "application": application.name,
+        "rocm_major": application.major,
+        "rocm_majors": application.majors,
+        "hip": hip_soname(application.major) if application.major else None,
+        "gpus": in_order(targets),
+        "backends": [_paths(group) for group in application.backends],
+        "profiles": application.profiles,
+        "from_profiles_only": application.from_profiles_only,
+        "unread": application.unread,
+        "prefixes": application.prefixes,
+        "needs": [need._asdict() for need in application.needs],
+    }
+
+
+def _paths(group: tuple[AppBinary, ...]) -> list[str]:
+    return [binary.path for binary in group]
+
+
+def _wrapped(names: Iterable[str]) -> list[str]:
+    lines = textwrap.wrap(", ".join(names), _WIDTH, break_on_hyphens=False, break_long_words=False)
+    return [f"    {line}" for line in lines]
+
+
+def _verdict(application: Application) -> str:
+    major = application.major
+    if not application.needs:
+        return "no need of ROCm was found"
+    if major and hip_major(major) != major:
+        return f"built for ROCm {major}, whose HIP is {hip_soname(major)}"
+    if major:
+        return f"built for ROCm {major}"
+    if application.majors:
+        return f"has backends for ROCm {' and '.join(map(str, application.majors))}"
+    return "its ROCm major is unknown"
+
+
+def _sources(application: Application) -> Iterator[str]:
+    if not application.from_profiles_only:
+        return
+    matched = ", ".join(application.profiles) or "none matches"
+    yield f"  Answered from profiles ({matched}); no binary was read."
+    for name in application.profiles:
+        if remark := profiles()[name].remark:
+            yield f"  {remark}."
+    if application.unread:
+        yield f"  It draws in {some(application.unread)}; give that too, as it was not read."
+
+
+def _needs(application: Application) -> Iterator[str]:
+    width = max((len(need.name) for need in application.needs), default=0)
+    for title in _TITLES.values():
+        needs = [need for need in application.needs if _title(need, application) == title]
+        if needs:
+            yield f"  {title}"
+        for need in needs:
+            yield f"    {need.name:<{width}}  {some(dict.fromkeys(need.evidence), 1)}"
+
+
+def _title(need: Need, application: Application) -> str:
+    is_linked = any(need.name in binary.elf.needed for binary in application.binaries)
+    return _TITLES["backends" if need.kind == "tries" and is_linked else need.kind]
+
+
+def _gpu_code(application: Application) -> Iterator[str]:
+    for targets, names in _binaries_by_targets(application).items():
+        yield f"  GPU code in {some(names, 1)}"
+        yield from _wrapped(targets)
+
+
+def _binaries_by_targets(application: Application) -> dict[tuple[str, ...], list[str]]:
+    names = defaultdict(list)
+    for binary in application.binaries:
+        if targets := bundled_targets(binary.elf):
+            names[in_order(targets)].append(basename(binary.path))
+    return names

@@ -1,0 +1,190 @@
+"""From a recipe's file, with its bases and local files, to a recipe or to one clear error."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from importlib import resources
+
+from rocmpack.messages import RocmpackError, printable, suggestion
+from rocmpack.recipe.document import MAX_BYTES, Document, as_recipe, read_document
+from rocmpack.recipe.package_problems import PACKAGE_NAME
+from rocmpack.recipe.problems import problems_of
+from rocmpack.recipe.schema import LISTS, Recipe, filled, name_values
+from rocmpack.recipe.tidy import tidied
+from rocmpack.tree.paths import installed
+
+# Gives at most so many bytes of a path in the repository, or raises OSError.
+Read = Callable[[str, int], bytes]
+
+MAX_BASES = 16
+MAX_LOCAL_FILE = 16 << 20
+_BUILT_IN = "builtin:"
+
+# These are steps, and the base's are done first. Of other tables the first match wins.
+_BASE_FIRST = ("edit", "move")
+
+# For each format of AMD's, the recipe that `extends = "builtin:FORMAT"` names.
+BUILT_INS = {"rpm": "rocm-bin", "deb": "rocm-deb-bin", "tarball": "rocm-tarball-bin"}
+
+
+def _no_files(path: str, _limit: int) -> bytes:
+    raise FileNotFoundError(2, "No such file or directory", path)
+
+
+def parse_recipe(data: bytes, where: str, read: Read = _no_files, locked_base: str = "") -> Recipe:
+    """`locked_base` is the built-in recipe that the last `bump` saw; by default, today's."""
+    document = _resolved(data, [where], read, locked_base)
+    return _checked(document, where)
+
+
+def has_newer_base(recipe: Recipe) -> bool:
+    """Whether the next `bump` would bring in another built-in recipe than the locked one."""
+    if not recipe.base:
+        return False
+    locked = parse_recipe(recipe.base.encode(), "the lock's base")
+    today = parse_recipe(built_in_text(locked.source[0].format).encode(), "the built-in recipe")
+    return locked != today
+
+
+def _resolved(data: bytes, chain: list[str], read: Read, locked_base: str) -> Document:
+    """The document of the last file in `chain`, in which each file extends the next."""
+    where = chain[-1]
+    document = read_document(data, where)
+    for file in document.get("file", []):
+        if "source" in file:
+            _read_local_file(file, where, read)
+
+    base_name = document.get("extends", "").removesuffix(".toml")
+    if not base_name:
+        return document
+    if base_name.startswith(_BUILT_IN):
+        return merged(_built_in(base_name, where, locked_base), document)
+    base_path = f"recipes/{base_name}.toml"
+    base_data = _read_base(base_name, base_path, chain, read)
+    base = _resolved(base_data, [*chain, base_path], read, locked_base)
+    _checked(base, base_path)  # so that a mistake is blamed on the file that has it
+    return merged(base, document)
+
+
+def _checked(document: Document, where: str) -> Recipe:
+    recipe = tidied(as_recipe(document, where), where)
+    for problem, hint in problems_of(recipe):
+        raise RocmpackError(f"{where}: {printable(problem)}", hint)
+    return recipe
+
+
+def _read_base(name: str, path: str, chain: list[str], read: Read) -> bytes:
+    where = chain[-1]
+    choices = f"name a recipe beside it, or {_built_in_names()}"
+    if not PACKAGE_NAME.fullmatch(name):
+        raise RocmpackError(
+            f"{where} extends {printable(name)}, which is no recipe's name", choices
+        )
+    if path in chain:
+        cycle = " extends ".join([*chain[chain.index(path) :], path])
+        raise RocmpackError(f"there is a cycle: {cycle}", "remove extends from one of them")
+    if len(chain) > MAX_BASES:
+        raise RocmpackError(f"{chain[0]} has more than {MAX_BASES} bases", "merge some of them")
+    try:
+        return read(path, MAX_BYTES + 1)
+    except OSError as error:
+        message = f"{where} extends {name}, but {path} cannot be read: {error.strerror}"
+        raise RocmpackError(message, choices) from error
+
+
+def _built_in(name: str, where: str, locked_base: str) -> Document:
+    archive_format = name.removeprefix(_BUILT_IN).strip()
+    if archive_format not in BUILT_INS:
+        message = f"{where} extends {printable(name)}, which rocmpack does not have"
+        raise RocmpackError(message, f"write {_built_in_names()}")
+    text = built_in_text(archive_format)
+    if locked_base:
+        locked = parse_recipe(locked_base.encode(), f"the locked base of {where}")
+        if locked.source[0].format == archive_format:  # otherwise `extends` has been changed
+            text = locked_base
+    return read_document(text.encode(), name) | {"_base": text}
+
+
+def _built_in_names() -> str:
+    return "one of " + ", ".join(f"{_BUILT_IN}{name}" for name in BUILT_INS)
+
+
+def _read_local_file(file: Document, where: str, read: Read) -> None:
+    typed = file["source"]
+    subject = f"{where}: the source {printable(typed)}"
+    path = posixpath.normpath(posixpath.join("recipes", typed))
+    if path.split("/")[0] in ("", "..", ".git") or "\0" in path:
+        hint = "copy the file into the repository, and give its path from recipes/"
+        raise RocmpackError(f"{subject} is outside the repository", hint)
+    try:
+        content = read(path, MAX_LOCAL_FILE + 1)
+    except OSError as error:
+        hint = f"a source is relative to the recipe, so put the file at {printable(path)}"
+        raise RocmpackError(f"{subject} cannot be read: {error.strerror}", hint) from error
+    if len(content) > MAX_LOCAL_FILE:
+        message = f"{subject} is larger than {MAX_LOCAL_FILE:,} bytes"
+        raise RocmpackError(message, "package a file of that size on its own")
+    file["source"] = path
+    file["_source_bytes"] = content
+
+
+def merged(base: Document, own: Document) -> Document:
+    result = _merged_by_key(base, own)
+    for key in LISTS:
+        inherited = [table | {"_inherited": True} for table in _surviving(base, own, key)]
+        written = own.get(key, [])
+        result[key] = inherited + written if key in _BASE_FIRST else written + inherited
+    return result
+
+
+def _merged_by_key(base: Document, own: Document) -> Document:
+    result = base | own
+    for key in base.keys() & own.keys():
+        if isinstance(own[key], dict):
+            result[key] = _merged_by_key(base[key], own[key])
+    return result
+
+
+def _surviving(base: Document, own: Document, key: str) -> list[Document]:
+    """The base's tables that the recipe does not replace."""
+    tables: list[Document] = base.get(key, [])
+    if key == "source" and own.get("source"):
+        return []
+    if key == "package":
+        values = name_values(own["name"])
+        names = {filled(table["name"], values) for table in own.get("package", [])}
+        return [table for table in tables if filled(table["name"], values) not in names]
+    if key in ("file", "link"):
+        paths = {_place(table) for table in own.get("file", []) + own.get("link", [])}
+        return [table for table in tables if _place(table) not in paths]
+    return tables
+
+
+def _place(table: Document) -> str:
+    return installed(table["path"]).rstrip("/")
+
+
+def built_in_text(archive_format: str = "rpm") -> str:
+    return shipped_text(BUILT_INS[archive_format])
+
+
+def shipped_names() -> list[str]:
+    files = [file.name for file in resources.files("rocmpack.recipes").iterdir()]
+    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
+
+
+def shipped_text(typed: str) -> str:
+    name = typed.strip().lower().removesuffix(".toml")
+    names = shipped_names()
+    if name not in names:
+        hint = suggestion(name, names, f"pick one of {', '.join(names)}")
+        raise RocmpackError(f"rocmpack ships no recipe named {printable(typed)}", hint)
+    return resources.files("rocmpack.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
+
+
+def renamed(text: str, name: str) -> str:
+    """A shipped recipe under another name."""
+    import tomli_w
+
+    line = tomli_w.dumps({"name": name})
+    return re.sub(r"^name = .*\n", lambda _: line, text, count=1, flags=re.MULTILINE)

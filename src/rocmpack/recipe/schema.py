@@ -1,0 +1,294 @@
+"""The recipe: what a maintainer wants, for any number of releases.
+
+Locks and stamps hold digests of these records, so a key is never renamed and a new one has a
+default. A key that starts with an underscore is not typed: reading the recipe fills it in.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal, Self, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field, structs
+
+from rocmpack.system.release import Release
+from rocmpack.tree.entry import ArchiveFormat, Half, Role
+from rocmpack.tree.paths import parent
+from rocmpack.tree.patterns import matches_any
+
+Names = Annotated[tuple[str, ...], Meta(min_length=1)]
+PackageFormat = Literal["arch", "rpm"]
+ALL_GPUS = "multiarch"  # AMD's name for the tarball that has every family
+
+
+def filled(text: str, values: Mapping[str, str]) -> str:
+    """The text with each `{key}` replaced by its value. Other braces stay."""
+    for key, value in values.items():
+        text = text.replace("{" + key + "}", value)
+    return text
+
+
+def release_values(release: Release) -> dict[str, str]:
+    return {"release": release.directory, "version": str(release), "series": release.series}
+
+
+def name_values(name: str) -> dict[str, str]:
+    return {"name": name, "stem": name.removesuffix("-bin")}
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Ranged(Table, frozen=True, kw_only=True):
+    releases: str = ""
+    inherited: bool = field(default=False, name="_inherited")  # written in a base
+
+
+class Source(Ranged, frozen=True):
+    url: str
+    rpms: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    unsigned: bool = False
+    key_url: str = ""
+    fingerprint: str = ""
+    debs: tuple[str, ...] = ()
+    tarballs: tuple[str, ...] = ()
+    suite: str = "stable"
+    component: str = "main"
+
+    @property
+    def format(self) -> ArchiveFormat:
+        if self.debs:
+            return "deb"
+        if self.tarballs:
+            return "tarball"
+        return "rpm"
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        return self.rpms or self.debs or self.tarballs
+
+    def at(self, release: Release, family: str = ALL_GPUS) -> "Source":
+        """This source with the release and the GPU family filled in."""
+        values = release_values(release) | {"family": family}
+        names = {
+            key: tuple(filled(name, values) for name in getattr(self, key))
+            for key in ("rpms", "debs", "tarballs", "optional", "skip")
+        }
+        url = filled(self.url, values)
+        return structs.replace(self, releases="", inherited=False, url=url, **names)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one repository holds every release."""
+        return "{" not in self.url
+
+    @property
+    def listing_url(self) -> str:
+        """The directory that holds one directory for each release."""
+        return parent(self.url.partition("{")[0])
+
+
+class RoleRule(Ranged, frozen=True):
+    paths: Names
+    role: Role
+
+
+class Move(Ranged, frozen=True):
+    source: str = field(name="from")
+    to: str
+
+
+class File(Ranged, frozen=True):
+    path: str
+    text: str
+    executable: bool = False
+    source: str = ""  # instead of text; once read, relative to the repository
+    source_bytes: bytes = field(default=b"", name="_source_bytes")
+
+    @property
+    def content(self) -> bytes:
+        return self.source_bytes if self.source else self.text.encode()
+
+
+class Link(Ranged, frozen=True):
+    path: str
+    target: str
+
+
+class TextEdit(Ranged, frozen=True):
+    paths: Names
+    old: str = field(name="replace")
+    new: str = field(name="with")
+
+
+class Conflict(Ranged, frozen=True):
+    paths: Names
+    winner: str
+
+
+class StackFix(Ranged, frozen=True):
+    libraries: Names
+
+
+class Waiver(Ranged, frozen=True):
+    rule: str
+    subjects: Names
+    reason: str
+
+    def covers(self, rule: str, subject: str) -> bool:
+        return rule == self.rule and matches_any(subject, self.subjects)
+
+
+class Wanted(Table, frozen=True):
+    libraries: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+
+
+class Keep(Wanted, frozen=True):
+    rest: Literal["drop", "devel"] = "drop"  # the role of all that is not kept
+
+
+class Slim(Table, frozen=True):
+    gfx: tuple[str, ...] = ()
+    prune_libraries: bool = False
+
+
+class LoaderChoice(Table, frozen=True):
+    export: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+
+
+class Additions(Table, frozen=True):
+    """Changes to a package's derived metadata. An item that starts with `!` is taken away."""
+
+    def with_values(self, values: Mapping[str, str]) -> Self:
+        changes: dict[str, object] = {}
+        for key, value in structs.asdict(self).items():
+            if isinstance(value, str):
+                changes[key] = filled(value, values)
+            else:
+                changes[key] = tuple(filled(item, values) for item in value)
+        return structs.replace(self, **changes)
+
+
+class ArchAdditions(Additions, frozen=True):
+    depends: tuple[str, ...] = ()
+    optdepends: tuple[str, ...] = ()
+    provides: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    backup: tuple[str, ...] = ()
+    message: str = ""
+
+
+class RpmAdditions(Additions, frozen=True):
+    requires: tuple[str, ...] = ()
+    recommends: tuple[str, ...] = ()
+    provides: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    obsoletes: tuple[str, ...] = ()
+    config: tuple[str, ...] = ()
+
+
+class Devel(Table, frozen=True):
+    name: str = ""
+    merge: bool = False
+    description: str = ""
+    licences: tuple[str, ...] = ()
+    arch: ArchAdditions = ArchAdditions()
+    rpm: RpmAdditions = RpmAdditions()
+
+
+class Claim(Ranged, frozen=True):
+    """A `[[package]]` table: one package, or with `per` one for each GPU or family."""
+
+    name: str
+    paths: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    gfx: tuple[str, ...] = ()
+    per: Literal["family", "gfx"] | None = None
+    description: str = ""
+    licences: tuple[str, ...] = ()
+    arch: ArchAdditions = ArchAdditions()
+    rpm: RpmAdditions = RpmAdditions()
+
+
+class Recipe(Table, frozen=True):
+    name: str
+    source: tuple[Source, ...] = ()
+    schema: Literal[1] = 1
+    maintainer: str = ""
+    description: str = "ROCm, the GPU compute stack, repacked from AMD's rpms"
+    homepage: str = "https://rocm.docs.amd.com"
+    epoch: Annotated[int, Meta(ge=0)] = 0
+    provides_in: Half = "runtime"
+    accounted_scripts: tuple[str, ...] = ()
+    symbol_versions: tuple[str, ...] = ()
+    sonames: dict[str, str] = {}
+    rule: tuple[RoleRule, ...] = ()
+    move: tuple[Move, ...] = ()
+    file: tuple[File, ...] = ()
+    link: tuple[Link, ...] = ()
+    conflict: tuple[Conflict, ...] = ()
+    clear_exec_stack: tuple[StackFix, ...] = ()
+    waiver: tuple[Waiver, ...] = ()
+    loader: LoaderChoice = LoaderChoice()
+    expect: Wanted = Wanted()
+    keep: Keep | None = None
+    slim: Slim = Slim()
+    extends: str = ""
+    formats: Annotated[tuple[PackageFormat, ...], Meta(min_length=1)] = ("arch", "rpm")
+    licences: tuple[str, ...] = ()
+    arch: ArchAdditions = ArchAdditions()
+    rpm: RpmAdditions = RpmAdditions()
+    devel: Devel = Devel()
+    package: tuple[Claim, ...] = ()
+    edit: tuple[TextEdit, ...] = ()
+    base: str = field(default="", name="_base")  # the text of the built-in recipe that it rests on
+
+    @property
+    def path(self) -> str:
+        return f"recipes/{self.name}.toml"
+
+    def builds(self, package_format: PackageFormat) -> bool:
+        return package_format in self.formats
+
+    def source_for(self, release: Release) -> Source | None:
+        return next(iter(in_force(self.source, release)), None)
+
+    def waives(self, release: Release, rule: str, subject: str) -> bool:
+        return any(waiver.covers(rule, subject) for waiver in in_force(self.waiver, release))
+
+
+# The keys that are written with [[double brackets]].
+LISTS: dict[str, type[Ranged]] = {
+    "source": Source,
+    "rule": RoleRule,
+    "move": Move,
+    "file": File,
+    "link": Link,
+    "conflict": Conflict,
+    "clear_exec_stack": StackFix,
+    "waiver": Waiver,
+    "package": Claim,
+    "edit": TextEdit,
+}
+
+R = TypeVar("R", bound=Ranged)
+
+
+def in_force(tables: Iterable[R], release: Release) -> list[R]:
+    return [table for table in tables if release.is_in(table.releases)]
+
+
+def rule_id(typed: str) -> str:
+    return typed.strip().lower().replace("_", "-")
+
+
+def digest_of(table: object) -> str:
+    """A digest of what tables mean, blind to comments, layout and keys left at their default."""
+    return hashlib.sha256(msgspec.json.encode(table, order="sorted")).hexdigest()[:16]

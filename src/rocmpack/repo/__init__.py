@@ -1,0 +1,1 @@
+"""The user's packaging repository. All writes go through its journal, and are undone on failure."""

@@ -1,0 +1,1 @@
+"""Trees on disk: written from archives, and read back from built packages."""

@@ -1,0 +1,97 @@
+"""What the address of an rpm, a deb or a tarball tells, before anything is downloaded."""
+
+import re
+from functools import cache
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from rocmpack.data import load
+from rocmpack.system.release import Release, read_release, release_of_rpm
+from rocmpack.tree.entry import ArchiveFormat
+from rocmpack.tree.paths import basename, parent
+
+_LONGEST_FILENAME = 255
+_NAME = r"(?P<name>.+?)(?:[-_](?P<version>\d[^-_]*)(?:-(?P<build>[^_]+?))?)?"
+_FILENAMES: dict[ArchiveFormat, re.Pattern[str]] = {
+    "rpm": re.compile(rf"{_NAME}(?:\.x86_64|\.noarch)?\.rpm"),
+    "deb": re.compile(rf"{_NAME}(?:_amd64|_all)?\.deb"),
+    "tarball": re.compile(
+        r"(?P<name>.+?)-(?P<version>\d+\.\d+[^-]*?)(?P<build>)\.(?:tgz|tar(?:\.\w+)?)"
+    ),
+}
+# Of a tarball's address, what shows that it holds sources, or binaries of ROCm.
+_SOURCE_ARCHIVE = re.compile(r"/archive/|/refs/tags/|[-_.](src|source|orig)[-_.]")
+_PREBUILT = re.compile(r"therock-dist-|://[^/]*\b(radeon|amd)\.com/")
+
+
+class OpenclLoader(Struct, frozen=True, forbid_unknown_fields=True):
+    archives: tuple[str, ...]
+    releases: str
+    directories: tuple[str, ...]
+
+
+class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
+    driver_marks: tuple[str, ...]
+    arch_names: dict[str, str]
+    suites: dict[str, str]
+    unnamed_suites: dict[str, str]
+    opencl_loaders: tuple[OpenclLoader, ...]
+
+
+@cache
+def conventions() -> Conventions:
+    return load("handwritten", Conventions)
+
+
+class Download(Struct, frozen=True):
+    url: str  # or only a file name
+    format: ArchiveFormat
+    name: str
+    version: str
+    build: str
+
+    @property
+    def filename(self) -> str:
+        return unquote(basename(self.url))
+
+    @property
+    def repository(self) -> str:
+        if self.format == "deb" and "/pool/" in self.url:
+            return self.url.partition("/pool/")[0].rstrip("/")
+        return parent(self.url).rstrip("/")
+
+    @property
+    def component(self) -> str:
+        """Of a deb in an apt tree; empty for anything else."""
+        return self.url.partition("/pool/")[2].partition("/")[0] if self.format == "deb" else ""
+
+    @property
+    def is_driver(self) -> bool:
+        return any(mark in self.url for mark in conventions().driver_marks)
+
+    @property
+    def release(self) -> Release | None:
+        """By the file's name, or else by its directory."""
+        if self.is_driver:
+            return None
+        if self.format == "tarball":
+            return read_release(self.version) if self.name.startswith("therock-") else None
+        if release := release_of_rpm(self.name, self.version.partition("~")[0]):
+            return release
+        directories = self.repository.partition("/rocm/")[2].split("/")
+        return next(filter(None, map(read_release, directories)), None)
+
+
+def read_download(url: str, is_binary_package: bool = False) -> Download | None:
+    """None for what is no prebuilt archive, such as a patch or a tarball of sources."""
+    url = re.split(r"[?#]", url)[0]
+    filename = unquote(basename(url))
+    if len(filename) > _LONGEST_FILENAME:
+        return None
+    is_prebuilt = (is_binary_package or _PREBUILT.search(url)) and not _SOURCE_ARCHIVE.search(url)
+    for archive_format, pattern in _FILENAMES.items():
+        found = pattern.fullmatch(filename)
+        if found and (is_prebuilt or archive_format != "tarball"):
+            return Download(url, archive_format, **found.groupdict(""))
+    return None

@@ -1,0 +1,1 @@
+"""From a hand-written PKGBUILD to a recipe."""

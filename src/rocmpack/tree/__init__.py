@@ -1,0 +1,1 @@
+"""Paths, and the facts about the files at them."""

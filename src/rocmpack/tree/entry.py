@@ -1,0 +1,87 @@
+"""The facts about a file, whether it came from an archive, a built package or a disk."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from rocmpack.tree.paths import basename
+
+Kind = Literal["file", "dir", "link"]
+Half = Literal["runtime", "devel"]
+Role = Literal["runtime", "devel", "drop"]
+KpackTable = tuple[tuple[str, str], ...]  # each target with each binary that it has kernels of
+
+KPACK_SUFFIX = ".kpack"
+
+_LIBRARY_NAME = re.compile(r"(lib[^/]+?)\.so(?:\.[^/]*)?")
+_LICENCE_NAME = re.compile(r"licen[cs]e|copying|copyright|eula|notice", re.IGNORECASE)
+ArchiveFormat = Literal["rpm", "deb", "tarball"]
+
+
+class Elf(Struct, frozen=True):
+    """An x86-64 program or shared library. Code objects for the GPU have no such record."""
+
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    program: bool = False
+    exec_stack: bool = False
+    stack_flags_at: int = 0  # where that flag can be cleared; 0 if it is clear or has no header
+    versions: tuple[str, ...] = ()  # SONAME:VERSION, the highest of each toolchain family
+    opens: tuple[str, ...] = ()  # library names in its strings
+    gpu_code: tuple[tuple[str, int], ...] = ()  # bytes for each target
+    compressed: bool = False  # the GPU code is in compressed bundles
+    damage: str = ""
+    # Locks of schema 1 have none of the following.
+    runpath_tag: str = ""  # the dynamic tag that holds `runpath`: "rpath", "runpath" or "none"
+    gpu_variants: tuple[str, ...] = ()  # of the targets that have only code such as gfx90a:xnack+
+    had_gpu_code: bool = False  # it has bundles, and no code is left in them
+    unknown_bundles: bool = False  # some of its GPU code is in a form that cannot be read
+    kpack_name: str = ""  # what the tables of kpack archives call it
+    kpack_paths: tuple[str, ...] = ()  # where it looks for those archives
+
+    @property
+    def is_from_schema_1(self) -> bool:
+        """Whether the facts above are unknown, and not just absent."""
+        return not self.runpath_tag and not self.damage
+
+
+class Entry(Struct, frozen=True):
+    path: str
+    kind: Kind
+    mode: int = 0o755
+    size: int = 0
+    target: str = ""  # of a symbolic link
+    twin: str = ""  # the first path of its hard-link group
+    interpreter: str = ""
+    text: str = ""  # only of the few small files that rules read
+    digest: str = ""
+    elf: Elf | None = None
+    licence: str = ""  # of a licence text, as an SPDX expression
+    kpack: KpackTable | None = None  # empty for a damaged archive, and None if it was not read
+
+
+def library_stem(name: str) -> str:
+    """`libfoo` for `libfoo.so` and `libfoo.so.1.2`; empty for any other name."""
+    found = _LIBRARY_NAME.fullmatch(name)
+    return found[1] if found else ""
+
+
+def is_library(entry: Entry) -> bool:
+    if entry.elf is None:
+        return False
+    if entry.elf.soname:
+        return True
+    return not entry.elf.program and bool(library_stem(basename(entry.path)))
+
+
+def soname_of(entry: Entry) -> str:
+    """The name by which the loader finds a library."""
+    return (entry.elf and entry.elf.soname) or basename(entry.path)
+
+
+def is_licence_text(path: str) -> bool:
+    if "/share/licenses/" in path:
+        return True
+    return "share/doc/" in path and _LICENCE_NAME.match(basename(path)) is not None

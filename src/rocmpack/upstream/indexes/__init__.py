@@ -1,0 +1,1 @@
+"""What a repository of rpms, debs or tarballs offers."""

@@ -1,0 +1,201 @@
+"""A repository of debs: a signature vouches for InRelease, that for the index, that for each."""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from rocmpack.formats.codec import SUFFIXES, Decompressed
+from rocmpack.formats.control import parse_stanzas, split_version
+from rocmpack.formats.streams import Readable
+from rocmpack.lock.pins import DEB_LOCATION, RPM_NAME
+from rocmpack.messages import DamagedError, RocmpackError
+from rocmpack.recipe.schema import Source
+from rocmpack.upstream.indexes.dpkg import DPKG_RULES, VERSION, parse_provides, parse_relations
+from rocmpack.upstream.indexes.repository import MAX_ARCHIVE, IndexFile, Offer, Store, parse_size
+from rocmpack.upstream.indexes.requirement import Capability
+from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError
+from rocmpack.upstream.transport.download import Checksum, Transport
+from rocmpack.upstream.trust.policy import Trust
+
+MAX_INDEX = 64 << 20  # unpacked
+MAX_INDEX_ITEMS = 1_000_000  # lines and relations together
+_INDEX_NAMES = ("Packages.xz", "Packages.zst", "Packages.gz", "Packages.bz2", "Packages")
+_DIGEST_LENGTHS = {"sha256": 64, "sha512": 128}
+
+_BEGIN_TEXT = b"-----BEGIN PGP SIGNED MESSAGE-----"
+_BEGIN_SIGNATURE = b"-----BEGIN PGP SIGNATURE-----"
+_END_SIGNATURE = b"-----END PGP SIGNATURE-----"
+
+
+class _ReleaseFile(Struct, frozen=True):
+    name: str  # InRelease or Release
+    text: bytes
+    signature: bytes
+    indexes: tuple[IndexFile, ...]  # one index in each compression that is listed
+
+
+class AptRepository:
+    rules = DPKG_RULES
+
+    def __init__(self, source: Source, transport: Transport, store: Store) -> None:
+        self._suite_url = f"{source.url}/dists/{source.suite}"
+        self._directory = f"{source.component}/binary-amd64"
+        self._transport = transport
+        self._store = store
+        self._release_file = self._read_release_file()
+
+    def offers(self) -> list[Offer]:
+        try:
+            index, path = self._fetch_index()
+        except MidUpdateError:
+            # InRelease may have been replaced since it was read.
+            asked_for = self._release_file.indexes
+            self._release_file = self._read_release_file()
+            if self._release_file.indexes == asked_for:
+                raise
+            index, path = self._fetch_index()
+        try:
+            with path.open("rb") as file:
+                return parse_index(Decompressed(file, SUFFIXES.get(Path(index.url).suffix, "")))
+        except DamagedError as error:
+            raise error.of(self._transport.locate(index.url)) from error
+
+    def holders(self, names: Collection[str]) -> dict[str, set[str]]:
+        """AMD publishes no Contents index."""
+        return {}
+
+    def verify_index(self, trust: Trust, chosen: Collection[Offer]) -> None:
+        signed = self._release_file
+        place = self._transport.locate(f"{self._suite_url}/{signed.name}")
+        digests = [offer.checksum.digest for offer in chosen if offer.checksum]
+        trust.verify_index(place, signed.text, signed.signature, digests)
+
+    def verify_archive(self, trust: Trust, path: Path, filename: str) -> None:
+        """The download has checked it against the index."""
+
+    def _read_release_file(self) -> _ReleaseFile:
+        try:
+            return self._transport.read(f"{self._suite_url}/InRelease", self._parse_inrelease)
+        except NotFoundError:
+            with suppress(NotFoundError):
+                return self._read_detached()
+            raise
+
+    def _parse_inrelease(self, data: bytes) -> _ReleaseFile:
+        text, signature = split_clearsigned(data)
+        return _ReleaseFile("InRelease", text, signature, self._indexes_in(text))
+
+    def _read_detached(self) -> _ReleaseFile:
+        url = f"{self._suite_url}/Release"
+        text, indexes = self._transport.read(url, lambda data: (data, self._indexes_in(data)))
+        signature = b""
+        with suppress(NotFoundError):
+            signature = self._transport.read(f"{url}.gpg", bytes)
+        return _ReleaseFile("Release", text, signature, indexes)
+
+    def _indexes_in(self, text: bytes) -> tuple[IndexFile, ...]:
+        try:
+            fields = next(parse_stanzas(text.decode(errors="replace").split("\n")), {})
+        except DamagedError as error:
+            raise DamagedError("the reply is not an apt repository's Release file") from error
+        algorithm = _algorithm_in(fields, "it")
+        rows = (line.split() for line in fields[algorithm].split("\n"))
+        listed = {row[2]: row for row in rows if len(row) == 3}
+        indexes = []
+        for path in (f"{self._directory}/{name}" for name in _INDEX_NAMES):
+            if path in listed:
+                digest, size, _ = listed[path]
+                checksum = _checksum(algorithm, digest, path)
+                url = f"{self._suite_url}/{path}"
+                indexes.append(IndexFile(url, checksum, parse_size(size, MAX_INDEX, path)))
+        if not indexes:
+            message = (
+                f"{self._transport.locate(self._suite_url)} lists no {self._directory}/Packages"
+            )
+            components = fields.get("components", "none")[:200]
+            raise RocmpackError(message, f"set the source's component; it has: {components}")
+        return tuple(indexes)
+
+    def _fetch_index(self) -> tuple[IndexFile, Path]:
+        name = self._release_file.name
+        for index in self._release_file.indexes:
+            try:
+                return index, index.fetch(self._transport, self._store)
+            except NotFoundError:
+                continue  # a server need not have each form that is listed
+            except MidUpdateError as error:
+                raise MidUpdateError(f"the index disagrees with {name}: {error.message}") from error
+        place = self._transport.locate(f"{self._suite_url}/{self._directory}")
+        raise MidUpdateError(f"{place} lacks the index that {name} lists")
+
+
+def parse_index(stream: Readable) -> list[Offer]:
+    data = stream.read(MAX_INDEX + 1)
+    items = sum(map(data.count, (b"\n", b",", b"|")))
+    if len(data) > MAX_INDEX or items > MAX_INDEX_ITEMS:
+        limit = f"{MAX_INDEX >> 20} MiB, or {MAX_INDEX_ITEMS:,} lines and relations"
+        raise DamagedError(f"it is past the limit of {limit}")
+    stanzas = parse_stanzas(data.decode("utf-8-sig", errors="replace").split("\n"))
+    return [_offer(fields) for fields in stanzas if fields.get("architecture") in ("amd64", "all")]
+
+
+def _offer(fields: Mapping[str, str]) -> Offer:
+    name = fields.get("package", "")
+    version = fields.get("version", "")
+    location = fields.get("filename", "").removeprefix("./")
+    forms = ((RPM_NAME, name), (VERSION, version), (DEB_LOCATION, location))
+    if not all(re.fullmatch(form, text) for form, text in forms):
+        subject = f"the deb {name[:100]!r} at {location[:200]!r}"
+        raise DamagedError(f"{subject} has no plain name, version or location")
+
+    def joined(*keys: str) -> str:
+        return ",".join(fields.get(key, "") for key in keys)
+
+    algorithm = _algorithm_in(fields, name)
+    return Offer(
+        name=name,
+        version=split_version(version)[1],
+        evr=version,
+        location=location,
+        size=parse_size(fields.get("size", ""), MAX_ARCHIVE, location),
+        checksum=_checksum(algorithm, fields[algorithm], location),
+        provides=(Capability(name, "=", version), *parse_provides(joined("provides"))),
+        requires=parse_relations(joined("pre-depends", "depends")),
+        recommends=parse_relations(joined("recommends", "suggests")),
+    )
+
+
+def _algorithm_in(fields: Mapping[str, str], subject: str) -> str:
+    """MD5 and SHA-1 cannot carry a signature's trust."""
+    for algorithm in _DIGEST_LENGTHS:
+        if algorithm in fields:
+            return algorithm
+    raise DamagedError(f"{subject} has no SHA256 field")
+
+
+def _checksum(algorithm: str, digest: str, subject: str) -> Checksum:
+    if not re.fullmatch(rf"[0-9a-fA-F]{{{_DIGEST_LENGTHS[algorithm]}}}", digest):
+        raise DamagedError(f"it gives {digest[:140]!r} as the {algorithm} of {subject}")
+    return Checksum(algorithm, digest.lower())
+
+
+def split_clearsigned(data: bytes) -> tuple[bytes, bytes]:
+    """The very bytes that were signed, and the signature. A text without one is returned whole."""
+    lines = [line.rstrip(b" \t\r") for line in data.strip().split(b"\n")]
+    if _BEGIN_TEXT not in lines:
+        return data, b""
+    if lines[0] != _BEGIN_TEXT:
+        raise DamagedError("it has text before its signed part")
+    try:
+        text_start = lines.index(b"") + 1
+        text_end = lines.index(_BEGIN_SIGNATURE, text_start)
+        end = lines.index(_END_SIGNATURE, text_end) + 1
+    except ValueError as error:
+        raise DamagedError("it is cut short") from error
+    if end < len(lines):
+        raise DamagedError("it has text after its signature")
+    text = (line.removeprefix(b"- ") for line in lines[text_start:text_end])
+    return b"\r\n".join(text), b"\n".join(lines[text_end:end])

@@ -1,0 +1,216 @@
+"""A repository of rpms: its repodata says what each needs and holds, and each is signed."""
+
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from rocmpack.formats.codec import SUFFIXES, Decompressed
+from rocmpack.formats.streams import chunks_of
+from rocmpack.lock.pins import RPM_LOCATION, RPM_NAME
+from rocmpack.messages import DamagedError, RocmpackError
+from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import basename
+from rocmpack.upstream.indexes.repository import MAX_ARCHIVE, IndexFile, Offer, Store, parse_size
+from rocmpack.upstream.indexes.requirement import RPM_RULES, Capability, Requirement, parse_rich
+from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError
+from rocmpack.upstream.transport.download import Checksum, Transport
+from rocmpack.upstream.trust.policy import Trust
+
+MAX_METADATA = 256 << 20  # each file, unpacked
+MAX_TAGS = 8_000_000
+MAX_RECORD = 64 << 20  # one rpm's part of it
+MAX_RECORD_TAGS = 1_200_000
+_COMPARISONS = {"LT": "<", "LE": "<=", "EQ": "=", "GE": ">=", "GT": ">"}
+_ALGORITHMS = ("sha1", "sha256", "sha384", "sha512")
+# An encoding that the parser does not know is no ParseError.
+_XML_ERRORS = (ElementTree.ParseError, ValueError, LookupError)
+
+
+class RpmRepository:
+    rules = RPM_RULES
+
+    def __init__(self, url: str, transport: Transport, store: Store) -> None:
+        self.url = url
+        self._transport = transport
+        self._store = store
+        self._files = self._read_repomd()
+
+    def offers(self) -> list[Offer]:
+        try:
+            records = self._records("primary")
+            return [_offer(record) for record in records if _is_for_x86_64(record)]
+        except DamagedError as error:
+            raise error.of(f"the metadata of {self.url}") from error
+
+    def holders(self, names: Collection[str]) -> dict[str, set[str]]:
+        exact: dict[str, set[str]] = {}
+        versioned: dict[str, set[str]] = {}  # libx.so.1 will do for libx.so
+        for holder, name in self._file_names():
+            if name in names:
+                exact.setdefault(name, set()).add(holder)
+            elif ".so." in name and (bare := f"{library_stem(name)}.so") in names:
+                versioned.setdefault(bare, set()).add(holder)
+        return versioned | exact
+
+    def verify_index(self, trust: Trust, chosen: Collection[Offer]) -> None:
+        """Not all of AMD's repodata is signed, and it need not be."""
+
+    def verify_archive(self, trust: Trust, path: Path, filename: str) -> None:
+        trust.verify(path, filename)
+
+    def _file_names(self) -> Iterator[tuple[str, str]]:
+        """Each rpm's name, with the name of each of its files."""
+        if "filelists" not in self._files:
+            return
+        try:
+            for record in self._records("filelists"):
+                for file in record:
+                    yield record.get("name", ""), basename(file.text or "")
+        except DamagedError as error:
+            raise error.of(f"the file lists of {self.url}") from error
+
+    def _records(self, kind: str) -> Iterator[Element]:
+        try:
+            path = self._fetch(kind)
+        except RocmpackError:
+            # repomd.xml has no checksum, and may have arrived damaged or been replaced since.
+            asked_for = self._files[kind]
+            self._files = self._read_repomd()
+            if self._files.get(kind, asked_for) == asked_for:
+                raise
+            path = self._fetch(kind)
+        codec = SUFFIXES.get(Path(self._files[kind].url).suffix, "")
+        _check_extent(_plain_chunks(path, codec))
+        return _parse_records(_plain_chunks(path, codec))
+
+    def _fetch(self, kind: str) -> Path:
+        try:
+            return self._files[kind].fetch(self._transport, self._store)
+        except NotFoundError as error:
+            raise MidUpdateError(error.message) from error
+
+    def _read_repomd(self) -> dict[str, IndexFile]:
+        url = f"{self.url}/repodata/repomd.xml"
+        return self._transport.read(url, lambda data: _parse_repomd(data, self.url))
+
+
+def _plain_chunks(path: Path, codec: str) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from chunks_of(Decompressed(file, codec), 1 << 16)
+
+
+def _check_extent(chunks: Iterator[bytes]) -> None:
+    """Counting is far quicker than parsing, so it comes first."""
+    size = tags = 0
+    for chunk in chunks:
+        if not size and b"<!DOCTYPE" in chunk:
+            raise DamagedError("it declares a document type, which repository metadata never does")
+        size += len(chunk)
+        tags += chunk.count(b"<")
+        if size > MAX_METADATA or tags > MAX_TAGS:
+            limit = f"{MAX_METADATA >> 20} MiB or {MAX_TAGS:,} tags"
+            raise DamagedError(f"it is past the limit of {limit}")
+
+
+def _parse_records(chunks: Iterator[bytes]) -> Iterator[Element]:
+    parser: ElementTree.XMLPullParser[Element] = ElementTree.XMLPullParser(["end"])
+    size = tags = 0  # since the last record ended
+    try:
+        for chunk in chunks:
+            size += len(chunk)
+            tags += chunk.count(b"<")
+            if size > MAX_RECORD or tags > MAX_RECORD_TAGS:
+                limit = f"{MAX_RECORD >> 20} MiB or {MAX_RECORD_TAGS:,} tags"
+                raise DamagedError(f"one rpm's part of it is past the limit of {limit}")
+            parser.feed(chunk)
+            for _, element in parser.read_events():  # type: ignore[misc]
+                if isinstance(element, Element) and element.tag.rpartition("}")[2] == "package":
+                    yield element
+                    element.clear()
+                    size = tags = 0
+        parser.close()
+    except _XML_ERRORS as error:
+        raise DamagedError(f"it is not XML ({error})") from error
+
+
+def _parse_repomd(data: bytes, url: str) -> dict[str, IndexFile]:
+    try:
+        records = ElementTree.fromstring(data).findall("{*}data")
+    except _XML_ERRORS as error:
+        raise DamagedError("the reply is not repository metadata") from error
+    files = {}
+    for record in records:
+        kind = record.get("type", "")
+        if kind not in ("primary", "filelists"):
+            continue
+        location = _attribute(record, "location", "href")
+        if not re.fullmatch(r"(?:\w[\w.+-]*/)*\w[\w.+-]*", location):
+            raise DamagedError(f"it names {location[:200]!r}, which is not in the repository")
+        size = parse_size(record.findtext("{*}size") or str(MAX_METADATA), MAX_METADATA, location)
+        files[kind] = IndexFile(f"{url}/{location}", _checksum(record), size)
+    if "primary" not in files:
+        raise DamagedError("the reply is not repository metadata")
+    return files
+
+
+def _is_for_x86_64(record: Element) -> bool:
+    return record.findtext("{*}arch") in ("x86_64", "noarch")
+
+
+def _offer(record: Element) -> Offer:
+    name = record.findtext("{*}name", "")
+    location = _attribute(record, "location", "href")
+    version = record.find("{*}version")
+    is_plain = re.fullmatch(RPM_NAME, name) and re.fullmatch(RPM_LOCATION, location)
+    if version is None or not is_plain:
+        subject = f"the rpm {name[:100]!r} at {location[:200]!r}"
+        raise DamagedError(f"{subject} has no plain name, version or location")
+    provides = [Capability(name, "=", _evr(version)), *_capabilities(record, "provides")]
+    provides += [Capability(file.text or "") for file in record.iterfind("{*}format/{*}file")]
+    return Offer(
+        name=name,
+        version=version.get("ver", ""),
+        evr=_evr(version),
+        location=location,
+        size=parse_size(_attribute(record, "size", "package") or "0", MAX_ARCHIVE, location),
+        checksum=_checksum(record),
+        provides=tuple(dict.fromkeys(provides)),
+        requires=_requirements(record, "requires"),
+        recommends=_requirements(record, "recommends") + _requirements(record, "suggests"),
+    )
+
+
+def _requirements(record: Element, kind: str) -> tuple[Requirement, ...]:
+    needs = _capabilities(record, kind)
+    return tuple(parse_rich(need.name) if need.name.startswith("(") else need for need in needs)
+
+
+def _capabilities(record: Element, kind: str) -> Iterator[Capability]:
+    for entry in record.iterfind("{*}format/{*}" + kind + "/{*}entry"):
+        comparison = _COMPARISONS.get(entry.get("flags", ""), "")
+        yield Capability(entry.get("name", ""), comparison, _evr(entry) if comparison else "")
+
+
+def _evr(element: Element) -> str:
+    evr = element.get("ver", "")
+    if (epoch := element.get("epoch", "0")) != "0":
+        evr = f"{epoch}:{evr}"
+    if build := element.get("rel"):
+        evr = f"{evr}-{build}"
+    return evr
+
+
+def _attribute(record: Element, child: str, name: str) -> str:
+    element = record.find("{*}" + child)
+    return "" if element is None else element.get(name, "")
+
+
+def _checksum(record: Element) -> Checksum:
+    named = _attribute(record, "checksum", "type")
+    algorithm = "sha1" if named == "sha" else named
+    digest = record.findtext("{*}checksum", "").strip().lower()
+    if algorithm not in _ALGORITHMS or not re.fullmatch(r"[0-9a-f]{40,128}", digest):
+        raise DamagedError(f"it gives a checksum of type {named[:40]!r} that rocmpack cannot use")
+    return Checksum(algorithm, digest)

@@ -1,0 +1,1 @@
+"""Getting files, and keeping them in the cache."""

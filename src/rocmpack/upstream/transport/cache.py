@@ -1,0 +1,213 @@
+"""The disposable store of downloads and scans. A file under its digest is checked on every use."""
+
+import fcntl
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+from typing import IO
+
+import msgspec
+from msgspec import Struct, structs
+
+from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.lock.scan import Scan
+from rocmpack.messages import RocmpackError
+from rocmpack.upstream.transport.connection import Stamp
+from rocmpack.upstream.transport.download import Checksum
+
+ARCHIVES = "rpms"  # debs and tarballs too; the name keeps older caches of use
+SECTIONS = (ARCHIVES, "scans", "metadata")
+_SCAN_FORMAT = 2  # raise it when scanning learns a new fact
+_IN_USE = "in-use.lock"
+_Identity = tuple[int, int] | None  # a file's device and inode
+
+
+class Sighting(Struct, frozen=True):
+    """What was last at a tarball's URL. It has no sha256 until its download is complete."""
+
+    stamp: Stamp = Stamp()
+    sha256: str = ""
+
+
+class Cache:
+    """A run holds a shared lock on each digest that it uses, so that `prune` leaves those alone.
+
+    The locks are on single bytes of one file, and end with `close` or with the process.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._in_use: IO[bytes] | None = None
+        self._opening = Lock()
+        self._damaged: set[_Identity] = set()
+
+    def close(self) -> None:
+        if self._in_use:
+            self._in_use.close()
+            self._in_use = None
+
+    def path(self, section: str, digest: str) -> Path:
+        return self.root / section / digest
+
+    def has(self, sha256: str) -> bool:
+        """Whether an archive is here, for as long as this run lasts."""
+        self._hold(sha256)
+        return self.path(ARCHIVES, sha256).is_file()
+
+    def obtain(self, section: str, checksum: Checksum, download: Callable[[Path], None]) -> Path:
+        """The file with this checksum. If it is missing or damaged, `download` completes it."""
+        path = self.path(section, checksum.digest)
+        self._hold(checksum.digest)
+        if _is_whole(path, checksum):
+            return path
+        with self._downloading(path) as partial:
+            if not _is_whole(path, checksum):  # another run may have got it meanwhile
+                download(partial)
+                self._note_if_damaged(path, partial)
+                partial.replace(path)  # no fsync: damage from a power cut is noticed like any other
+        return path
+
+    def under_sha256(self, path: Path, checksum: Checksum) -> Path:
+        """Old repositories publish other digests, and pins are always sha256."""
+        if checksum.algorithm == "sha256":
+            return path
+        with path.open("rb") as file:
+            sha256 = Checksum("sha256", hashlib.file_digest(file, "sha256").hexdigest())
+        return self.obtain(ARCHIVES, sha256, lambda partial: partial.hardlink_to(path))
+
+    @contextmanager
+    def first_download(self, url: str) -> Iterator[Path]:
+        """The partial file of an archive whose checksum is not known, for one run at a time."""
+        self._hold(_digest_of(url))
+        with self._downloading(self.path(ARCHIVES, _digest_of(url))) as partial:
+            yield partial
+
+    def adopt(self, partial: Path, sha256: str) -> Path:
+        self._hold(sha256)
+        return partial.replace(self.path(ARCHIVES, sha256))
+
+    def last_seen(self, url: str) -> Sighting:
+        body = self._read_sealed("metadata", _digest_of(url))
+        return msgspec.json.decode(body, type=Sighting) if body else Sighting()
+
+    def remember(self, url: str, sighting: Sighting) -> None:
+        self._write_sealed("metadata", _digest_of(url), msgspec.json.encode(sighting))
+
+    def load_scan(self, sha256: str) -> Scan | None:
+        body = self._read_sealed("scans", sha256)
+        if not body:
+            return None
+        head, _, inventory = body.partition(b"\n")
+        entries = sorted(parse_inventory(inventory.decode()), key=lambda entry: entry.path)
+        return structs.replace(msgspec.json.decode(head, type=Scan), entries=tuple(entries))
+
+    def save_scan(self, sha256: str, scan: Scan) -> None:
+        head = msgspec.json.encode(structs.replace(scan, entries=()))
+        self._write_sealed("scans", sha256, head + b"\n" + format_inventory(scan.entries).encode())
+
+    def files(self, section: str) -> list[Path]:
+        """Only what is named after a digest: the directory is the user's, and may hold more."""
+        return sorted((self.root / section).glob("[0-9a-f]" * 32 + "*"))
+
+    def holds(self, path: Path) -> bool:
+        """Whether a path is a link to a cached archive."""
+        return self.link_finder()(path)
+
+    def link_finder(self) -> Callable[[Path], bool]:
+        """`holds` for many paths. A link to a damaged archive that this run replaced counts too."""
+        known = {*self._damaged, *map(_identity, self.files(ARCHIVES))} - {None}
+        return lambda path: _identity(path) in known
+
+    def prune(self, keep: Collection[str]) -> tuple[int, int]:
+        """Remove what neither these digests nor a running job use. Gives its files and bytes."""
+        sizes = []
+        for section in SECTIONS:
+            for path in self.files(section):
+                digest = path.name.partition(".")[0]
+                if digest not in keep and path.suffix != ".lock":
+                    sizes += self._remove_if_unused(path, digest)
+        return len(sizes), sum(sizes)
+
+    def _remove_if_unused(self, path: Path, digest: str) -> list[int]:
+        """The size of what was removed, if anything was."""
+        with self._writing(path):
+            try:
+                self._lock(digest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                size = path.stat().st_size
+                path.unlink()
+            except (BlockingIOError, FileNotFoundError):
+                return []
+            finally:
+                self._lock(digest, fcntl.LOCK_UN)
+        return [size]
+
+    def _note_if_damaged(self, old: Path, new: Path) -> None:
+        """Another size is no damage: someone has copied a file of theirs over a hard link to it."""
+        with suppress(FileNotFoundError):
+            status = old.stat()
+            if status.st_nlink > 1 and status.st_size == new.stat().st_size:
+                self._damaged.add(_identity(old))
+
+    def _hold(self, digest: str) -> None:
+        with suppress(OSError):  # a cache that cannot be written cannot be pruned either
+            self._lock(digest, fcntl.LOCK_SH)
+
+    def _lock(self, digest: str, operation: int) -> None:
+        with self._opening:
+            if self._in_use is None:
+                self.root.mkdir(parents=True, exist_ok=True)
+                self._in_use = (self.root / _IN_USE).open("a+b")
+        fcntl.lockf(self._in_use, operation, 1, int(digest[:15], 16))
+
+    def _read_sealed(self, section: str, digest: str) -> bytes:
+        """Empty if the file is absent, damaged or of an older format."""
+        try:
+            seal, _, body = self.path(section, digest).read_bytes().partition(b"\n")
+        except OSError:
+            return b""
+        return body if seal == _seal(digest, body) else b""
+
+    def _write_sealed(self, section: str, digest: str, body: bytes) -> None:
+        """It needs no lock and no rename, since the seal shows a part for what it is."""
+        path = self.path(section, digest)
+        with self._writing(path):
+            path.write_bytes(_seal(digest, body) + b"\n" + body)
+
+    @contextmanager
+    def _downloading(self, path: Path) -> Iterator[Path]:
+        from filelock import FileLock
+
+        with self._writing(path), FileLock(path.with_suffix(".lock")):
+            yield path.with_suffix(".partial")
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield
+        except OSError as error:
+            message = f"cannot write to the cache in {self.root}: {error.strerror}"
+            hint = "free some space, or name a writable directory with --cache or ROCMPACK_CACHE"
+            raise RocmpackError(message, hint) from error
+
+
+def _is_whole(path: Path, checksum: Checksum) -> bool:
+    return path.is_file() and checksum.matches(path)
+
+
+def _identity(path: Path) -> _Identity:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _digest_of(url: str) -> str:
+    return hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()
+
+
+def _seal(digest: str, body: bytes) -> bytes:
+    return hashlib.sha256(f"{_SCAN_FORMAT} {digest} ".encode() + body).hexdigest().encode()

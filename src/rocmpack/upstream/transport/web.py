@@ -1,0 +1,161 @@
+"""Requests over HTTP, and what their answers mean."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from email.utils import formatdate, mktime_tz, parsedate_tz
+from functools import partial
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import requests
+import urllib3
+
+from rocmpack.formats.streams import CHUNK
+from rocmpack.messages import RocmpackError
+from rocmpack.upstream.transport.connection import (
+    CHECK_URL,
+    NotFoundError,
+    PassingError,
+    Reply,
+    Stamp,
+    plausible_time,
+)
+
+_ABSENT = (404, 410)
+_BUSY = (408, 429, 502, 503, 504)
+_UNDERSTOOD = (200, *_ABSENT, *_BUSY)  # answers that do not blame the form of the request
+
+
+class Server:
+    """AMD's hosts, or the `mirror` that stands in for them. `login` is as written in a URL."""
+
+    is_remote = True
+
+    def __init__(self, mirror: str, login: str, timeout: float, log: Callable[[str], None]) -> None:
+        user, _, password = (os.fsencode(unquote(part)) for part in login.partition(":"))
+        self._login = (user, password) if login else None
+        self._mirror = mirror.rstrip("/")
+        self._timeout = timeout
+        self._log = log
+        self._threads = threading.local()
+        self._settings: dict[tuple[str, ...], Any] = {}
+
+    def locate(self, url: str) -> str:
+        return self._mirror + urlsplit(url).path if self._mirror else url
+
+    def stamp_of(self, url: str) -> Stamp:
+        with self._request("HEAD", url, {}) as response:
+            if response.status_code in _UNDERSTOOD:
+                return _reply_of(response, self.locate(url)).stamp
+        with self.open(url) as reply:  # some servers know no HEAD; the body is left unread
+            return reply.stamp
+
+    @contextmanager
+    def open(self, url: str, start: int = 0, expected: Stamp | None = None) -> Iterator[Reply]:
+        place = self.locate(url)
+        if start:
+            headers = {"Range": f"bytes={start}-", "If-Range": _validator(expected or Stamp())}
+            with self._request("GET", url, headers) as response:
+                if _answers_range(response, start):
+                    yield _reply_of(response, place, start)
+                    return
+        with self._request("GET", url, {}) as response:
+            yield _reply_of(response, place)
+
+    @contextmanager
+    def _request(
+        self, method: str, url: str, headers: Mapping[str, str | None]
+    ) -> Iterator[requests.Response]:
+        place = self.locate(url)
+        self._log(f"{method.lower()} {place}")
+        try:
+            with self._send(method, place, headers) as response:
+                yield response
+        except (requests.Timeout, urllib3.exceptions.TimeoutError) as error:
+            raise PassingError(f"it timed out after {self._timeout:g} s without data") from error
+        except urllib3.exceptions.HTTPError as error:
+            raise PassingError("the reply was cut short") from error
+        except requests.RequestException as error:
+            # The whole text is long, and may hold a proxy's password.
+            found = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([^'\"(]+)", str(error))
+            reason = found[1].strip() if found else type(error).__name__
+            raise PassingError(f"the request failed ({reason})") from error
+
+    def _send(
+        self, method: str, place: str, headers: Mapping[str, str | None]
+    ) -> requests.Response:
+        if not hasattr(self._threads, "session"):
+            self._threads.session = requests.Session()
+        session: requests.Session = self._threads.session
+        headers = {"Accept-Encoding": "identity", **headers}
+        request = requests.Request(method, place, headers, auth=self._login)
+        try:
+            prepared = session.prepare_request(request)
+            settings = self._settings_for(place, session)
+            return session.send(prepared, timeout=self._timeout, **settings)
+        except ValueError as error:
+            cause = "its address, a redirect or the proxy's address is malformed"
+            raise RocmpackError(f"cannot get {place}: {cause}", CHECK_URL) from error
+
+    def _settings_for(self, place: str, session: requests.Session) -> Any:
+        """Proxies and certificates. requests would search the environment on every call."""
+        host = urlsplit(place)[:2]
+        if host not in self._settings:
+            self._settings[host] = session.merge_environment_settings(place, {}, True, None, None)
+        return self._settings[host]
+
+
+def _validator(stamp: Stamp) -> str | None:
+    """For If-Range, which takes no weak ETag."""
+    if stamp.etag and not stamp.etag.startswith("W/"):
+        return stamp.etag
+    return formatdate(stamp.modified, usegmt=True) if stamp.modified else None
+
+
+def _answers_range(response: requests.Response, start: int) -> bool:
+    """False if it is the Range that the server failed on, as some do with 400, 416 or 501."""
+    if response.status_code == 206:
+        extent = response.headers.get("Content-Range", "")
+        return extent.startswith(f"bytes {start}-") and not _is_encoded(response)
+    return response.status_code in _UNDERSTOOD
+
+
+def _reply_of(response: requests.Response, place: str, asked_start: int = 0) -> Reply:
+    status = response.status_code
+    answer = f"the server answered {status}"
+    if status in _ABSENT:
+        raise NotFoundError(f"cannot get {place}: {answer}", CHECK_URL)
+    if status in _BUSY or status >= 500:
+        wait = _number(response.headers.get("Retry-After", ""))
+        raise PassingError(answer, "try again later", wait)
+    start = asked_start if status == 206 else 0
+    if status != 200 and not start:
+        raise RocmpackError(f"cannot get {place}: {answer}", CHECK_URL)
+    # read1 hands over what has come, so none of it is lost when the link drops.
+    chunks = iter(partial(response.raw.read1, CHUNK, decode_content=False), b"")
+    return Reply(chunks, _stamp_in(response, start), start, _is_encoded(response))
+
+
+def _stamp_in(response: requests.Response, start: int) -> Stamp:
+    headers = response.headers
+    if _is_encoded(response):
+        size = 0
+    elif start:
+        size = _number(headers["Content-Range"].partition("/")[2])
+    else:
+        size = _number(headers.get("Content-Length", ""))
+    date = parsedate_tz(headers.get("Last-Modified", ""))
+    modified = plausible_time(mktime_tz(date)) if date and 1970 <= date[0] <= 2100 else 0
+    etag = headers.get("ETag", "")
+    return Stamp(size, modified, etag if re.fullmatch(r"[!-~]{1,200}", etag) else "")
+
+
+def _is_encoded(response: requests.Response) -> bool:
+    return "gzip" in response.headers.get("Content-Encoding", "").lower()
+
+
+def _number(text: str) -> int:
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0

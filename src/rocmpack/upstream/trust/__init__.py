@@ -1,0 +1,1 @@
+"""Whose signature an archive needs, and the check of it."""
