@@ -76,19 +76,20 @@ def test_merge_conflict_is_named(project, command):
     assert "delete" not in message
 
 
-def test_schema_2_is_written_only_for_a_fact_that_needs_it(project):
+def test_older_schema_is_left_until_the_lock_is_written_anyway(project):
     project.bump(Rpm("part", {"a": "a"}))
+    pins = project.lock / "pins.toml"
+    pins.write_text(pins.read_text().replace("schema = 3", "schema = 1"))
+    project.run("render")
     assert project.pins["schema"] == 1
     project.run("render", "--next-release")
-    assert project.pins["schema"] == 2
-    project.run("bump", "6.1")
-    assert project.pins["schema"] == 2
+    assert project.pins["schema"] == 3
 
 
 def test_lock_from_a_newer_rocmpack_says_so(project):
     project.bump({})
     pins = project.lock / "pins.toml"
-    pins.write_text(re.sub("schema = .", "schema = 3", pins.read_text()))
+    pins.write_text(re.sub("schema = .", "schema = 4", pins.read_text()))
     assert "upgrade rocmpack" in project.refused("render")
 
 

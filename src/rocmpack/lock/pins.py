@@ -4,8 +4,9 @@ import hashlib
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import dropwhile
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct, structs
@@ -13,11 +14,11 @@ from msgspec import Meta, Struct, structs
 from rocmpack.lock.inventory import format_inventory, parse_inventory
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.system.release import Release, parse_release
-from rocmpack.tree.entry import Entry
+from rocmpack.tree.entry import ArchiveFormat, Entry
 from rocmpack.tree.paths import basename
 
-SCHEMA = 1  # what a lock is written as, unless it holds a fact that only the newest schema can
-NEWEST_SCHEMA = 2
+SCHEMA = 3
+NEWEST_SCHEMA = SCHEMA
 PINS = "pins.toml"
 BASE = "base.toml"
 LOCK_FILES = (PINS, BASE, "files/*.tsv", "scripts/*.txt")
@@ -60,7 +61,6 @@ class Pin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     inventory: str
     script: str = ""
     large: bool = False  # an rpm whose payload is in the form for files of 4 GiB and more
-    # From here on, schema 2.
     requires: tuple[str, ...] = ()  # from outside the repository; "a | b" is a choice
     recommends: tuple[str, ...] = ()  # the same, for weak dependencies
     needed_for: str = ""  # it was taken only because a binary links this soname
@@ -74,6 +74,54 @@ class Pin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         return basename(self.location)
 
 
+class PinnedSource(
+    Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
+):
+    """Where some of the lock's archives came from, and which those are."""
+
+    name: _NameOrNone = ""  # empty for the source that chooses the release
+    url: _Url
+    prefix: _Prefix  # where its archives install; paths in their inventories are relative to it
+    digest: str = msgspec.field(name="source")  # of the recipe's table
+    key_url: str = ""
+    fingerprint: str = ""
+    skipped: tuple[str, ...] = ()
+    gfx: tuple[str, ...] = ()  # the archives of other GPUs than these were left out
+    rpm: tuple[Pin, ...] = ()
+    deb: tuple[Pin, ...] = ()
+    tarball: tuple[Pin, ...] = ()
+
+    def __post_init__(self) -> None:
+        if [bool(self.rpm), bool(self.deb), bool(self.tarball)].count(True) != 1:
+            raise ValueError("it must pin either rpms, debs or tarballs")
+
+    @property
+    def archives(self) -> tuple[Pin, ...]:
+        return self.rpm or self.deb or self.tarball
+
+    @property
+    def format(self) -> ArchiveFormat:
+        """Also what a message calls one of its archives."""
+        if self.tarball:
+            return "tarball"
+        return "deb" if self.deb else "rpm"
+
+    @property
+    def is_bare_tree(self) -> bool:
+        """Whether an archive is the prefix itself: no package, with no metadata and no signature.
+
+        It holds whole components, whichever GPUs its name speaks of.
+        """
+        return bool(self.tarball)
+
+    @property
+    def has_licence_tags(self) -> bool:
+        return bool(self.rpm)
+
+    def url_of(self, pin: Pin) -> str:
+        return f"{self.url}/{pin.location}"
+
+
 class Change(Struct, frozen=True, forbid_unknown_fields=True):
     """An entry of the changelog."""
 
@@ -83,7 +131,9 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True):
     reason: str
 
 
-class Pins(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class Pins(
+    Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True, dict=True
+):
     schema: int
     release: _Release
     pkgrel: _Pkgrel
@@ -94,7 +144,6 @@ class Pins(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, 
     fingerprint: str = ""
     skipped: tuple[str, ...] = ()
     rpm: tuple[Pin, ...] = ()
-    # From here on, schema 2.
     deb: tuple[Pin, ...] = ()
     tarball: tuple[Pin, ...] = ()
     gfx: tuple[str, ...] = ()  # the archives of other GPUs than these were left out
@@ -106,15 +155,47 @@ class Pins(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, 
         if [bool(self.rpm), bool(self.deb), bool(self.tarball)].count(True) != 1:
             raise ValueError("it must pin either rpms, debs or tarballs")
 
-    @property
-    def archives(self) -> tuple[Pin, ...]:
-        return self.rpm or self.deb or self.tarball
+    @cached_property
+    def main(self) -> PinnedSource:
+        """The unnamed source."""
+        keys = ("url", "prefix", "key_url", "fingerprint", "skipped", "gfx")
+        values = {key: getattr(self, key) for key in (*keys, "rpm", "deb", "tarball")}
+        return PinnedSource(digest=self.source, **values)
 
     @property
-    def format(self) -> Literal["rpm", "deb", "tarball"]:
-        if self.tarball:
-            return "tarball"
-        return "deb" if self.deb else "rpm"
+    def sources(self) -> tuple[PinnedSource, ...]:
+        """The unnamed one first."""
+        return (self.main,)
+
+    @cached_property
+    def archives(self) -> tuple[Pin, ...]:
+        """Those of every source. No two have one name, one stem or one filename."""
+        return tuple(pin for source in self.sources for pin in source.archives)
+
+    def source_of(self, archive_name: str) -> PinnedSource:
+        return self._source_by_archive[archive_name]
+
+    @cached_property
+    def _source_by_archive(self) -> dict[str, PinnedSource]:
+        return {pin.name: source for source in self.sources for pin in source.archives}
+
+    def url_of(self, pin: Pin) -> str:
+        return self.source_of(pin.name).url_of(pin)
+
+    @property
+    def noun(self) -> str:
+        """What a message calls one of the archives."""
+        formats = {source.format for source in self.sources}
+        return formats.pop() if len(formats) == 1 else "archive"
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """What `pins.toml` holds. Stamps hash this, so it outlasts any change to the records."""
+        return dict(msgspec.to_builtins(self))
+
+    @property
+    def format(self) -> ArchiveFormat:
+        return self.main.format
 
     @property
     def changelog(self) -> tuple[Change, ...]:
@@ -130,8 +211,7 @@ class Pins(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, 
             return change.release == self.release and change.pkgrel >= pkgrel
 
         history = tuple(dropwhile(is_undone, earlier.changelog))
-        schema = NEWEST_SCHEMA if history or reason else self.schema
-        return structs.replace(self, schema=schema, pkgrel=pkgrel, reason=reason, history=history)
+        return structs.replace(self, schema=SCHEMA, pkgrel=pkgrel, reason=reason, history=history)
 
 
 class Lock(Struct, frozen=True):
@@ -206,8 +286,8 @@ def parse_pins(data: bytes, where: str) -> Pins:
 
 
 def _check_schema(schema: object, where: str) -> None:
-    if isinstance(schema, int) and not SCHEMA <= schema <= NEWEST_SCHEMA:
-        message = f"{where}/{PINS} has schema {schema}; this rocmpack reads up to {NEWEST_SCHEMA}"
+    if isinstance(schema, int) and not 1 <= schema <= SCHEMA:
+        message = f"{where}/{PINS} has schema {schema}; this rocmpack reads up to {SCHEMA}"
         raise RocmpackError(message, "upgrade rocmpack")
 
 
