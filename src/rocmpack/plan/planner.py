@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from rocmpack.lock.pins import Lock, Pin
 from rocmpack.messages import RocmpackError
 from rocmpack.plan import classify, links, loader, slim
+from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edits, plan_edits
 from rocmpack.plan.host import add_system_files
@@ -18,10 +19,10 @@ from rocmpack.plan.split import split
 from rocmpack.plan.unpack import Unpacked, unpack
 from rocmpack.plan.uses import Reach
 from rocmpack.recipe.schema import Claim, Recipe
-from rocmpack.system import spdx
+from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import parent, with_ancestors
+from rocmpack.tree.paths import PREFIX, parent, with_ancestors
 from rocmpack.tree.tree import Tree, add_directories
 
 
@@ -38,7 +39,7 @@ class Plan(Struct, frozen=True):
     edits: Edits
     sources: list[Pin]  # the pinned archives, less those from which nothing is kept
     unpacked: Unpacked  # all pinned archives
-    unpacked_sources: Unpacked
+    builds: Mapping[str, Build]  # by pkgbase, each after those that it requires
 
     @property
     def release(self) -> Release:
@@ -47,6 +48,19 @@ class Plan(Struct, frozen=True):
     @property
     def runtime(self) -> Package:
         return self.packages[self.recipe.name]
+
+    @property
+    def host(self) -> Build:
+        """The build of the package that is named after the recipe."""
+        return self.builds[self.recipe.name]
+
+    @property
+    def version(self) -> Version:
+        """The host's. Another build may have another pkgrel."""
+        return self.host.version
+
+    def build_of(self, package: str) -> Build:
+        return self.builds.get(package) or self.host
 
     @property
     def local_files(self) -> dict[str, bytes]:
@@ -120,6 +134,15 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     sources = _sources(draft, lock, shares.packages)
     packages = _with_needs_and_licences(reach, lock, shares.packages, sources, replaced)
     takes_all = len(sources) == len(lock.pins.archives)
+    build = Build(
+        pkgbase=recipe.name,
+        packages=packages,
+        pins=sources,
+        unpacked=unpacked if takes_all else unpack(recipe, lock, sources),
+        prefix=PREFIX,
+        epoch=recipe.epoch,
+        changelog=lock.pins.changelog,
+    )
     return Plan(
         recipe=recipe,
         lock=lock,
@@ -133,7 +156,7 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         edits=edits,
         sources=sources,
         unpacked=unpacked,
-        unpacked_sources=unpacked if takes_all else unpack(recipe, lock, sources),
+        builds={build.pkgbase: build},
     )
 
 
@@ -178,9 +201,4 @@ def _sources(draft: Draft, lock: Lock, packages: Mapping[str, Package]) -> list[
 
 
 def full_version(plan: Plan) -> str:
-    epoch = f"{plan.recipe.epoch}:" if plan.recipe.epoch else ""
-    return f"{epoch}{plan.release}-{plan.lock.pins.pkgrel}"
-
-
-def licences_of(plan: Plan) -> list[str]:
-    return spdx.terms([term for package in plan.packages.values() for term in package.licences])
+    return str(plan.version)

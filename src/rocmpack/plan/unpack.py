@@ -86,14 +86,14 @@ def moved(path: str, moves: Sequence[tuple[str, str]]) -> str:
 
 def _placements(lock: Lock, pin: Pin) -> list[Placement]:
     """Every entry where it lands, with the mode that a user with umask 022 gives it."""
-    prefix = lock.pins.prefix
+    origin = lock.pins.source_of(pin.name)
     # A tarball is named after a family of GPUs, and yet has all of ROCm.
-    gpus = () if lock.pins.format == "tarball" else gpus_in_name(pin.name)
+    gpus = () if origin.is_bare_tree else gpus_in_name(pin.name)
     placements = []
     for listed in lock.inventories[pin.name]:
         is_inside = listed.path[0] != "/"
         path = f"{PREFIX}/{listed.path}" if is_inside else listed.path
-        source = f"{prefix}/{listed.path}" if is_inside else listed.path
+        source = f"{origin.prefix}/{listed.path}" if is_inside else listed.path
         mode = 0o755 if listed.kind == "dir" else listed.mode & 0o755
         entry = structs.replace(listed, path=path, mode=mode)
         placement = Placement(entry, "runtime", UNCLAIMED, pin.name, source, archive_gpus=gpus)
@@ -213,9 +213,9 @@ def _choices(recipe: Recipe, lock: Lock) -> list[tuple[Patterns, str]]:
     for conflict in in_force(recipe.conflict, lock.release):
         winner = conflict.winner
         if not any(matches_any(name, [winner]) for name in pinned):
-            otherwise = f"name a pinned {lock.pins.format}, or limit the table to other releases"
+            otherwise = f"name a pinned {lock.pins.noun}, or limit the table to other releases"
             raise RocmpackError(
-                f"{recipe.path}: the winner {winner} is no {lock.pins.format} of {lock.release}",
+                f"{recipe.path}: the winner {winner} is no {lock.pins.noun} of {lock.release}",
                 suggestion(winner, pinned, otherwise),
             )
         choices.append((Patterns(conflict.paths), winner))

@@ -39,6 +39,11 @@ class _Build(Struct, frozen=True):
         )
 
 
+def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, dict[str, bytes]]:
+    """The files of each `out/PKGBASE` or, of those, `only` what the AUR or a dist-git needs."""
+    return {plan.recipe.name: published(plan, only) if only else render(plan)}
+
+
 def render(plan: Plan) -> dict[str, bytes]:
     return _render(plan, plan.recipe.formats) | {".gitattributes": fill("gitattributes").encode()}
 

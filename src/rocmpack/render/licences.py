@@ -44,7 +44,7 @@ def licence_copies(plan: Plan, copies: Iterable[Placement]) -> list[LicenceCopie
 
 
 def _unpacked_docs(plan: Plan) -> dict[str, Entry]:
-    unpacked = plan.unpacked_sources.placements
+    unpacked = plan.host.unpacked.placements
     return {path: unpacked[path].entry for path in unpacked if DOCS in path}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec import Struct
 
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version, licences_of
+from rocmpack.plan.planner import Plan, full_version
 from rocmpack.render.arch import ArchPackage
 from rocmpack.render.division import Checkpoint, Division
 from rocmpack.render.metadata import Metadata, description_of, metadata_of
@@ -68,7 +68,7 @@ def arch_base(
     return ArchBase(
         description=description_of(plan),
         packages=packages,
-        licences=licences_of(plan),
+        licences=plan.host.licences,
         makedepends=_makedepends(plan, packages),
         functions=functions,
         officials=officials,
@@ -95,7 +95,7 @@ def _arrays(plan: Plan, package: ArchPackage) -> dict[str, list[str]]:
     variables = {full_version(plan): f"{epoch}$pkgver-$pkgrel", str(plan.release): "$pkgver"}
     return {
         key: [_item(entry, variables) for entry in entries]
-        for key, entries in arrays_of(package, licences_of(plan)).items()
+        for key, entries in arrays_of(package, plan.host.licences).items()
     }
 
 

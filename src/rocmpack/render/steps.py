@@ -67,7 +67,7 @@ class Steps(Struct, frozen=True):
 def steps_of(plan: Plan, listings: Listings | None = None) -> Steps:
     """`listings` are those of the plan's tree, if the caller has them."""
     listings = listings or listings_of(plan.placements)
-    unpacked = plan.unpacked_sources
+    unpacked = plan.host.unpacked
     prefix = plan.lock.pins.prefix
     made = _made(plan)
     removed = unpacked.placements.keys() - plan.placements.keys()
@@ -114,7 +114,7 @@ def _has_closed_directories(plan: Plan) -> bool:
 
 def _in_turn(plan: Plan, has_closed_directories: bool) -> list[Pin]:
     """The archives that cannot be unpacked side by side with the others."""
-    late = plan.unpacked_sources.late
+    late = plan.host.unpacked.late
     by_name = {pin.name: pin for pin in plan.sources}
     delicate = [pin for pin in plan.sources if pin.large or has_closed_directories]
     return [pin for pin in delicate if pin.name not in late] + [by_name[name] for name in late]
@@ -122,7 +122,7 @@ def _in_turn(plan: Plan, has_closed_directories: bool) -> list[Pin]:
 
 def _made(plan: Plan) -> dict[str, Placement]:
     """What is not packaged as it was unpacked, by path and in order."""
-    unpacked = plan.unpacked_sources.placements
+    unpacked = plan.host.unpacked.placements
     touched = [
         path
         for path, planned in plan.placements.items()
