@@ -163,7 +163,7 @@ def test_neighbour_is_not_found(neighbours):
     assert what_the_plugin_gets(read(neighbours)) is None
 
 
-def test_neighbour_is_found_in_a_lock_that_does_not_tell_the_tags_apart(neighbours):
+def test_neighbour_is_found_where_the_tag_is_unknown(neighbours):
     entries = dict(read(neighbours).entries)
     for path, entry in entries.items():
         if entry.elf:

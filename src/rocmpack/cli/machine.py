@@ -9,27 +9,24 @@ import click
 
 from rocmpack.cli import console, options
 from rocmpack.cli.checking import reporting
-from rocmpack.doctor.examine import Diagnosis, account, account_as_data, diagnose
+from rocmpack.doctor.account import account, account_as_data, unchecked
+from rocmpack.doctor.examine import diagnose
 from rocmpack.doctor.installation import read_installation
 from rocmpack.lint.output import as_json
-from rocmpack.lint.rule import Finding
 from rocmpack.messages import RocmpackError
 from rocmpack.needs.application import read_application
 from rocmpack.needs.output import as_data, describe
 from rocmpack.report.gpus import as_lines, gpu_table
 from rocmpack.tree.tree import Tree
 
+_DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+
 
 @options.command(
     'rocmpack doctor\nrocmpack doctor --root rootfs --gfx "RX 7900 XTX" tensorflow_rocm-*.whl'
 )
 @click.argument("paths", nargs=-1, type=options.EXISTING)
-@click.option(
-    "--root",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default="/",
-    help="The tree to examine.",
-)
+@click.option("--root", type=_DIRECTORY, default="/", help="The tree to examine.")
 @options.gfx("The GPUs to check for. By default, those that the kernel reports.", features=True)
 @reporting
 def doctor(
@@ -48,20 +45,16 @@ def doctor(
     applications = [read_application(path) for path in paths]
     diagnosis = diagnose(root, applications, gfx, os.environ)
     findings = [finding for finding in diagnosis.findings if finding.rule not in ignore]
-    _show(diagnosis, findings, form)
-    sys.exit(console.status_of(findings, strict))
-
-
-def _show(diagnosis: Diagnosis, findings: list[Finding], form: str) -> None:
     if form == "json":
-        report = json.loads(as_json(findings, diagnosis.unchecked))
+        report = json.loads(as_json(findings, list(unchecked(diagnosis))))
         console.answer_json(report | account_as_data(diagnosis))
-        return
-    if form == "text":
-        console.say([*account(diagnosis), ""])
     else:
-        console.note("\n".join(account(diagnosis)))
-    console.show(findings, form)
+        if form == "text":
+            console.say([*account(diagnosis), ""])
+        else:
+            console.note("\n".join(account(diagnosis)))
+        console.show(findings, form)
+    sys.exit(console.status_of(findings, strict))
 
 
 @options.command("rocmpack needs tensorflow_rocm-*.whl\nrocmpack needs requirements.txt")
@@ -85,7 +78,7 @@ def needs(paths: tuple[Path, ...], form: str) -> None:
 @options.recipe
 @click.option(
     "--root",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=_DIRECTORY,
     help="Examine the ROCm that is installed in this tree, and not a recipe's.",
 )
 @options.gfx("Show this GPU. By default, all that any library has kernels for.", features=True)

@@ -1,19 +1,18 @@
 """An application on an installation: which of its binaries load, and what they then lack."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Sequence
 
 from msgspec import structs
 
 from rocmpack.doctor.linking import Linker
-from rocmpack.gpu.kernels import Kernels, bundled_targets, kernels_in
-from rocmpack.gpu.targets import runs_on
-from rocmpack.lint.rules.installation import Examination
+from rocmpack.gpu.kernels import Kernels, bundled_targets, kernels_in, tree_of
+from rocmpack.gpu.targets import best_fit
 from rocmpack.needs.application import Application, linked_major, release_tag
 from rocmpack.needs.binaries import AppBinary, bundled_names
 from rocmpack.system.process import Process
 from rocmpack.system.rocm import is_rocm_name
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.tree import Tree, add_directories
 
 
 def binaries_in_use(
@@ -24,16 +23,17 @@ def binaries_in_use(
     tag_here = f"{found.release.major}{found.release.minor}" if found.release else ""
 
     def drawbacks(backend: AppBinary) -> tuple[int, ...]:
-        trial = Examination(found.prefix, found.release, found.offered)
+        trial = dataclasses.replace(found)  # without its notes
         alone = structs.replace(application, needs=[])
-        load_application(alone, [backend], Linker(linker.root, linker.loader, linker.host, trial))
+        load_application(alone, [backend], Linker(linker.root, trial))
         code = bundled_targets(backend.elf)
+        fits = [best_fit(code, gpu) for gpu in gpus]
         return (
             bool(trial.libraries) and linked_major(backend) not in found.hip_majors,
             len(trial.libraries),
             len(trial.symbols),
             release_tag(backend) != tag_here,
-            sum(not any(runs_on(target, gpu) for target in code) for gpu in gpus),
+            fits.count("none") + fits.count("override"),
         )
 
     passed_over: set[str] = set()
@@ -59,9 +59,11 @@ def load_application(application: Application, in_use: list[AppBinary], linker: 
     # If its own search path leads it to a ROCm that suits it, the examined one does not matter.
     if major and not (is_linked and any(binary.rocm_links for binary in users)):
         linker.found.majors[application.name] = major
-    if _has_versions(application, in_use, processes[0], linker) and is_linked and is_opened:
-        libraries = [library for process in processes for library in linker.libraries_of(process)]
-        linker.check_symbols(application.name, _undefined(in_use), libraries)
+    versions = {pair for binary in in_use for pair in binary.symbols.versions_needed}
+    outside = sorted(pair for pair in versions if pair[0] not in bundled)
+    has_versions = linker.has_versions(application.name, outside, processes[0], processes[0].first)
+    if has_versions and is_linked and is_opened:
+        linker.check_symbols(application.name, _undefined(in_use), *processes)
 
 
 def _uses_rocm(binary: AppBinary) -> bool:
@@ -96,15 +98,6 @@ def _open_all(application: Application, processes: list[Process], linker: Linker
     return is_complete
 
 
-def _has_versions(
-    application: Application, in_use: list[AppBinary], process: Process, linker: Linker
-) -> bool:
-    bundled = bundled_names(application.binaries)
-    needed = {pair for binary in in_use for pair in binary.symbols.versions_needed}
-    outside = sorted((soname, version) for soname, version in needed if soname not in bundled)
-    return linker.has_versions(application.name, outside, process, process.first)
-
-
 def _undefined(in_use: list[AppBinary]) -> frozenset[str]:
     """Other vendors have symbols such as NCCL's too, so only a binary that links ROCm counts."""
     wanted = [binary.symbols.undefined for binary in in_use if binary.rocm_links]
@@ -112,12 +105,9 @@ def _undefined(in_use: list[AppBinary]) -> frozenset[str]:
     return frozenset[str]().union(*wanted).difference(*defined)
 
 
-def own_kernels(application: Application, in_use: list[AppBinary]) -> Iterator[Kernels]:
+def own_kernels(application: Application, in_use: list[AppBinary]) -> list[Kernels]:
     """Its own GPU code, and the kernels of the ROCm libraries that it bundles."""
     binaries = [Entry(f"/{binary.path}", "file", elf=binary.elf) for binary in in_use]
     files = [Entry(f"/{path}", "file") for path in application.files]
-    entries = {entry.path: entry for entry in (*files, *binaries)}
-    add_directories(entries, list(entries))
-    for kernels in kernels_in(Tree(entries), binaries):
-        if kernels.store != "kpack":  # the tables of its archives were not read
-            yield kernels
+    found = kernels_in(tree_of([*files, *binaries]), binaries)
+    return [kernels for kernels in found if kernels.store != "kpack"]  # no table was read

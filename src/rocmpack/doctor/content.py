@@ -1,8 +1,7 @@
-"""Lint's content rules on an installation, where the machine is known and some faults are idle."""
+"""The rules on an installation, where the machine is known and some faults are idle."""
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
 from msgspec import structs
 
@@ -11,16 +10,13 @@ from rocmpack.doctor.linking import Linker
 from rocmpack.lint.contents import Contents
 from rocmpack.lint.rule import Finding
 from rocmpack.lint.rules.loading import dangling_links
-from rocmpack.lint.runner import RULES, rules_of
+from rocmpack.lint.runner import rules_of, run
 from rocmpack.system.process import Process
-from rocmpack.tree.paths import PREFIX, installed, within
+from rocmpack.tree.paths import PREFIX, installed, shown, within
 
 # Lint holds these against any Arch or Fedora. Here missing-library and unmet-symbol hold them
 # against the machine itself.
 _ANSWERED_BY_THE_MACHINE = ("unresolved-soname", "symbol-version-too-new")
-CONTENT_RULES = tuple(
-    rule.id for rule in rules_of("contents") if rule.id not in _ANSWERED_BY_THE_MACHINE
-)
 # Lint's own speak to a packager, who has a recipe.
 _HINTS = {
     "build-host-runpath": "see to it that only root can create that directory",
@@ -37,73 +33,55 @@ _LOADED_OR_LINKED = re.compile(r"\.so\b|\.bc$|ld\.lld$")
 _REFUSES_EXECUTABLE_STACKS = "GLIBC_2.41"
 
 
-def content_findings(
-    contents: Contents, installation: Installation, linker: Linker
-) -> Iterator[Finding]:
-    circumstances = _Circumstances(contents, installation, linker)
-    for name in CONTENT_RULES:
-        for finding in RULES[name].findings(contents, installation.where):
-            if circumstances.is_beside_the_point(finding):
-                continue
-            severity = "warning" if circumstances.is_idle(finding) else finding.severity
-            yield structs.replace(finding, severity=severity, hint=_HINTS.get(name, finding.hint))
+def judged(contents: Contents, installation: Installation, linker: Linker) -> Iterator[Finding]:
+    findings = run("installation", linker.found, installation.where)
+    for rule in rules_of("contents"):
+        if rule.id not in _ANSWERED_BY_THE_MACHINE:
+            findings += rule.findings(contents, installation.where)
+    for finding in findings:
+        if not _is_beside_the_point(finding, installation, linker):
+            severity = "warning" if _is_idle(finding, contents, linker) else finding.severity
+            hint = _HINTS.get(finding.rule, finding.hint)
+            yield structs.replace(finding, severity=severity, hint=hint)
 
 
-def is_known_to_the_system(installation: Installation) -> bool:
-    """Whoever uses a bundle, or a prefix in a place of its own, tells the loader of it."""
-    if installation.layout == "prefix":
-        return installation.prefix.startswith(PREFIX)
-    return installation.layout == "distro"
+def _is_beside_the_point(finding: Finding, installation: Installation, linker: Linker) -> bool:
+    match finding.rule:
+        case "missing-bare-link" | "unresolved-dlopen":
+            return finding.subject in linker.found.libraries  # it is an error there
+        case "no-loader-entry":
+            return not installation.is_known_to_the_system
+        case "dead-loader-entry":
+            return _is_another_softwares(finding.subject, installation)
+        case "missing-licence":
+            return installation.layout != "prefix"
+    return False
 
 
-class _Circumstances:
-    def __init__(self, contents: Contents, installation: Installation, linker: Linker) -> None:
-        self._contents = contents
-        self._installation = installation
-        self._machine = installation.tree
-        self._linker = linker
+def _is_idle(finding: Finding, contents: Contents, linker: Linker) -> bool:
+    """Whether a fault does no harm here, or none to the applications that were named."""
+    match finding.rule:
+        case "executable-stack":
+            libc = linker.find("libc.so.6", Process(linker.loader), None)
+            versions = linker.symbols_of(libc).versions_defined if libc else ()
+            return _REFUSES_EXECUTABLE_STACKS not in versions
+        case "dangling-link":
+            groups = dangling_links(contents).values()
+            links = next(links for links in groups if shown(links[0]) == finding.subject)
+            return not any(map(_LOADED_OR_LINKED.search, links))
+        case "no-loader-entry":
+            searched = map(contents.tree.resolve, contents.library_path)
+            return contents.tree.resolve(installed(finding.subject)) in searched
+        case "stale-loader-cache":
+            return not linker.found.cache  # it may be made on first boot
+        case "unresolved-interpreter":
+            return contents.workload is not None and contents.workload.has_applications
+    return False
 
-    def is_beside_the_point(self, finding: Finding) -> bool:
-        match finding.rule:
-            case "missing-bare-link" | "unresolved-dlopen":
-                return finding.subject in self._linker.found.libraries  # it is an error there
-            case "no-loader-entry":
-                return not is_known_to_the_system(self._installation)
-            case "dead-loader-entry":
-                return self._is_another_softwares(finding.subject)
-            case "missing-licence":
-                return self._installation.layout != "prefix"
-        return False
 
-    def is_idle(self, finding: Finding) -> bool:
-        """Whether a fault does no harm here, or none to the applications that were named."""
-        workload = self._contents.workload
-        match finding.rule:
-            case "executable-stack":
-                return self._accepts_executable_stacks
-            case "dangling-link":
-                return installed(finding.subject) not in self._harmful_links
-            case "no-loader-entry":
-                searched = map(self._machine.resolve, self._contents.library_path)
-                return self._machine.resolve(installed(finding.subject)) in searched
-            case "unresolved-interpreter":
-                return workload is not None and workload.has_applications
-        return False
-
-    def _is_another_softwares(self, directory: str) -> bool:
-        """The rule sees only this ROCm's files."""
-        if not directory.startswith(PREFIX):
-            return True
-        is_ours = within(self._machine.route(directory).end, self._installation.prefix)
-        return not is_ours and bool(self._machine.glob(f"{directory}/lib*.so*"))
-
-    @cached_property
-    def _accepts_executable_stacks(self) -> bool:
-        libc = self._linker.find("libc.so.6", Process(self._linker.loader), None)
-        return libc is None or _REFUSES_EXECUTABLE_STACKS not in libc.symbols.versions_defined
-
-    @cached_property
-    def _harmful_links(self) -> set[str]:
-        """The first link of each group that has a library, bitcode or the linker among it."""
-        groups = dangling_links(self._contents).values()
-        return {links[0] for links in groups if any(map(_LOADED_OR_LINKED.search, links))}
+def _is_another_softwares(directory: str, installation: Installation) -> bool:
+    """The rule sees only this ROCm's files."""
+    if not directory.startswith(PREFIX):
+        return True
+    is_ours = within(installation.tree.route(directory).end, installation.prefix)
+    return not is_ours and bool(installation.tree.glob(f"{directory}/lib*.so*"))

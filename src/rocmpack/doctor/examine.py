@@ -1,46 +1,41 @@
-"""Examining an installed ROCm and the applications that are to use it. Nothing is run."""
+"""The steps of an examination."""
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from rocmpack.doctor import conflicts, data, limits
 from rocmpack.doctor.applications import binaries_in_use, load_application, own_kernels
-from rocmpack.doctor.content import content_findings
-from rocmpack.doctor.installation import Installation, Layout, installation_at, read_installation
-from rocmpack.doctor.linking import Host, Linker
-from rocmpack.doctor.settings import Settings, read_settings
+from rocmpack.doctor.content import judged
+from rocmpack.doctor.installation import Installation, installation_at, read_installation
+from rocmpack.doctor.linking import Linker
 from rocmpack.gpu.kernels import Kernels, kernels_in
 from rocmpack.gpu.support import Workload
-from rocmpack.lint import runner
 from rocmpack.lint.contents import Contents
 from rocmpack.lint.rule import Finding, in_order
 from rocmpack.lint.rules.installation import Examination
-from rocmpack.lint.runner import run
-from rocmpack.messages import printable
 from rocmpack.needs.application import Application
 from rocmpack.recipe.schema import LoaderChoice, Recipe
 from rocmpack.system import ldconfig
-from rocmpack.system.release import version_order
-from rocmpack.tree.entry import Entry, is_library, library_stem, soname_of
+from rocmpack.system.release import parse_release
+from rocmpack.system.rocm import installations, rocm_library
+from rocmpack.tree.entry import Entry, library_stem, soname_of
 from rocmpack.tree.paths import basename, parent
 
-_TITLES: dict[Layout, str] = {
-    "prefix": "ROCm",
-    "distro": "the distro's ROCm",
-    "bundle": "the bundled ROCm",
-}
-_WIDTH = 96
+_MAX_CACHE_BYTES = 64 << 20
+_BITCODE = "amdgcn/bitcode"
+_CORE_BITCODE = ("opencl.bc", "ocml.bc", "ockl.bc")
+_ROCRAND_HEADERS = "include/rocrand"
 
 
 class Diagnosis(Struct, frozen=True):
     findings: list[Finding]
     installation: Installation
-    settings: Settings
-    from_host: list[str]  # the system's libraries, under a root that has none of its own
-    unchecked: list[str]
+    applications: Sequence[Application]
+    contents: Contents
+    linker: Linker
+    gpus: Sequence[str]
+    gpu_source: str
 
 
 def diagnose(
@@ -49,88 +44,62 @@ def diagnose(
     gfx: Sequence[str],
     environment: Mapping[str, str],
 ) -> Diagnosis:
-    installation = read_installation(root, environment, list(_bundles(applications)))
+    installation = read_installation(root, environment, _bundles(applications))
     machine = installation.tree
-    settings = read_settings(machine, gfx, environment)
-    contents = _contents_of(installation, settings)
-    found = _first_facts(installation, contents, settings)
-    host = Host() if machine.root and not machine.has_libc() else None
-    linker = Linker(machine, contents.loader, host, found)
+    gpus, gpu_source = machine.gpus(gfx)
+    if environment.get("HSA_XNACK") == "1":
+        gpus = [gpu if ":xnack" in gpu else f"{gpu}:xnack+" for gpu in gpus]
+    found = _first_facts(installation)
+    linker = Linker(machine, found)
 
     kernels: list[Kernels] = []
     for application in applications:
-        in_use = binaries_in_use(application, linker, settings.gpus)
+        in_use = binaries_in_use(application, linker, gpus)
         load_application(application, in_use, linker)
         kernels += own_kernels(application, in_use)
-    for binary in _entry_points(installation, contents, applications):
+    for binary in _entry_points(installation, found.contents, applications):
         linker.start(binary)
     linker.survey(installation.is_part)
 
     reached = [binary for path, binary in linker.reached.items() if path in machine.entries]
     kernels += kernels_in(machine, reached)
-    data.note_missing_data(installation, applications, found)
-    data.note_missing_headers(installation, reached, found)
+    _note_missing_data(installation, applications, found)
+    _note_missing_headers(installation, reached, found)
     if not applications:
-        conflicts.note_unloadable(installation, contents, found)
-    conflicts.note_other_copies(contents, machine, found)
-    conflicts.note_hidden(contents, found)
-    conflicts.note_uncached(contents, machine, found)
+        _note_unloadable(installation, found)
 
-    workload = Workload(settings.gpus, kernels, has_applications=bool(applications))
-    contents = structs.replace(contents, workload=workload)
-    findings = [
-        *_installation_findings(installation, found),
-        *content_findings(contents, installation, linker),
-    ]
-    unchecked = [
-        *limits.unchecked(installation, settings, applications, linker),
-        *runner.unchecked("contents", contents),
-    ]
-    from_host = sorted(linker.from_host)
-    return Diagnosis(in_order(findings), installation, settings, from_host, unchecked)
+    workload = Workload(tuple(gpus), kernels, has_applications=bool(applications))
+    contents = structs.replace(found.contents, workload=workload)
+    findings = in_order(judged(contents, installation, linker))
+    return Diagnosis(findings, installation, applications, contents, linker, gpus, gpu_source)
 
 
-def examine(
-    root: Path,
-    applications: Sequence[Application],
-    gfx: Sequence[str],
-    environment: Mapping[str, str],
-) -> list[Finding]:
-    return diagnose(root, applications, gfx, environment).findings
-
-
-def _bundles(applications: Sequence[Application]) -> Iterator[Path]:
+def _bundles(applications: Sequence[Application]) -> list[Path]:
     """The directories in which the application, if it is the only one, has its own HIP."""
-    if len(applications) != 1:
-        return
-    [application] = applications
-    for binary in application.binaries:
-        if application.directory and library_stem(basename(binary.path)) == "libamdhip64":
-            yield (application.directory / binary.path).parent
+    if len(applications) != 1 or applications[0].directory is None:
+        return []
+    files = (applications[0].directory / binary.path for binary in applications[0].binaries)
+    return [file.parent for file in files if library_stem(file.name) == "libamdhip64"]
 
 
-def _contents_of(installation: Installation, settings: Settings) -> Contents:
-    """The libraries of a bundle are the application's own, and no other program's to find."""
-    directories = installation.library_directories
-    is_bundle = installation.layout == "bundle"
-    choice = LoaderChoice(export=() if is_bundle else directories)
-    return Contents(
-        installation.tree,
-        recipe=Recipe(name="", source=(), loader=choice),
-        library_path=(*directories, *settings.library_path) if is_bundle else settings.library_path,
-    )
-
-
-def _first_facts(installation: Installation, contents: Contents, settings: Settings) -> Examination:
-    offered = {soname_of(entry) for entry, _ in contents.binaries if is_library(entry)}
-    stated = settings.rocm_path
+def _first_facts(installation: Installation) -> Examination:
+    machine = installation.tree
+    exported, library_path = installation.library_directories, machine.library_path
+    if installation.layout == "bundle":  # its libraries are no other program's to find
+        exported, library_path = (), exported + library_path
+    recipe = Recipe(name="", source=(), loader=LoaderChoice(export=exported))
+    cache = b"" if machine.has_libc() else None
+    if (file := machine.resolve(ldconfig.CACHE_FILE)) and file.kind == "file":
+        cache = machine.bytes_of(file, _MAX_CACHE_BYTES)
+    stated = machine.rocm_path
     return Examination(
+        contents=Contents(machine, recipe=recipe, library_path=library_path),
         prefix=installation.prefix,
         release=installation.release,
-        offered=sorted(offered, key=version_order),
-        rocm_path=stated,
-        rocm_path_is_valid=stated is None or installation_at(installation.tree, stated) is not None,
         is_distros=installation.layout == "distro",
+        rocm_path=stated,
+        rocm_path_is_valid=stated is None or installation_at(machine, stated) is not None,
+        cache=cache,
     )
 
 
@@ -141,64 +110,60 @@ def _entry_points(
     for application in applications:
         tools = map(installation.locate, application.named("data"))
         yield from (tool for tool in tools if tool and tool.elf)
-    is_their_own = any(
-        installation.tree.inside(bundle) == installation.prefix for bundle in _bundles(applications)
-    )
-    if applications and not is_their_own:
-        return
-    for binary, _ in contents.binaries:
-        if basename(binary.path) == "lld" or _is_offered(binary, installation, contents):
-            yield binary
+    is_their_own = installation.prefix in map(installation.tree.inside, _bundles(applications))
+    if is_their_own or not applications:
+        for binary, _ in contents.binaries:
+            if basename(binary.path) == "lld" or _is_offered(binary, installation, contents):
+                yield binary
 
 
 def _is_offered(binary: Entry, installation: Installation, contents: Contents) -> bool:
     if installation.layout == "bundle":
         return installation.is_part(binary)
-    name = soname_of(binary)
-    return parent(binary.path) in contents.public or any(
-        installation.tree.resolve(f"{directory}/{name}") is binary for directory in contents.public
-    )
+    places = (f"{directory}/{soname_of(binary)}" for directory in contents.public)
+    return parent(binary.path) in contents.public or binary in map(contents.tree.resolve, places)
 
 
-def _installation_findings(installation: Installation, found: Examination) -> Iterator[Finding]:
-    has_cache = installation.tree.resolve(ldconfig.CACHE_FILE) is not None
-    for finding in run("installation", found, installation.where):
-        if finding.rule == "stale-loader-cache" and not has_cache:  # it may be made on first boot
-            yield structs.replace(finding, severity="warning")
-        else:
-            yield finding
+def _note_missing_data(
+    installation: Installation, applications: Sequence[Application], found: Examination
+) -> None:
+    wanted = []
+    for application in applications:
+        wanted += [(path, application.name) for path in application.named("data")]
+        for prefix in application.prefixes:
+            if not installation.tree.resolve(prefix):
+                found.absent_prefixes[prefix].append(application.name)
+    if any(name.startswith("oclc_") for name in installation.names_in(_BITCODE)):
+        wanted += [(f"{_BITCODE}/{name}", "the kernel compiler") for name in _CORE_BITCODE]
+    for path, needer in wanted:
+        if not installation.locate(path):
+            found.data[path].append(needer)
 
 
-def account(diagnosis: Diagnosis) -> Iterator[str]:
-    installation = diagnosis.installation
-    settings = diagnosis.settings
-    title = _TITLES[installation.layout]
-    if installation.release:
-        title += f" {installation.release}"
-    lines = [f"Examined {title} in {installation.where}"]
-    if settings.gpus:
-        lines.append(f"  for {', '.join(settings.gpus)}, from {settings.gpu_source}")
-    if settings.library_path:
-        lines.append(f"  with LD_LIBRARY_PATH={':'.join(settings.library_path)}")
-    if diagnosis.from_host:
-        lines.append("Taken from the host, as the root has no libc:")
-        names = textwrap.wrap(", ".join(diagnosis.from_host), _WIDTH, break_on_hyphens=False)
-        lines += (f"  {line}" for line in names)
-    elif installation.tree.root:
-        lines.append("No library was taken from the host")
-    lines.append("Not checked:")
-    lines += (f"  {line}" for line in diagnosis.unchecked)
-    return map(printable, lines)
+def _note_missing_headers(
+    installation: Installation, reached: Sequence[Entry], found: Examination
+) -> None:
+    """MIOpen's own kernels include them in later releases. Before, those for hiprtc may."""
+    since = parse_release(installations().rocrand_headers_since)
+    if found.release:
+        are_used = found.release >= since or "libhiprtc" in map(library_stem, found.offered)
+    else:
+        are_used = max(found.hip_majors, default=0) >= since.major
+    if are_used and not installation.names_in(_ROCRAND_HEADERS):
+        for library in reached:
+            if library_stem(soname_of(library)) == "libMIOpen":
+                found.headers[_ROCRAND_HEADERS].append(library.path)
 
 
-def account_as_data(diagnosis: Diagnosis) -> dict[str, object]:
-    installation = diagnosis.installation
-    return {
-        "installation": installation.where,
-        "layout": installation.layout,
-        "release": str(installation.release) if installation.release else None,
-        "gpus": diagnosis.settings.gpus,
-        "gpus_from": diagnosis.settings.gpu_source or None,
-        "library_path": diagnosis.settings.library_path,
-        "from_host": diagnosis.from_host,
-    }
+def _note_unloadable(installation: Installation, found: Examination) -> None:
+    """A library that is there is meant to load, even if nothing else in ROCm links it."""
+    machine = installation.tree
+    for directory in installation.library_directories:
+        for name in filter(rocm_library, machine.names_in(directory)):
+            file = machine.resolve(f"{directory}/{name}")
+            if file is None or file.kind != "file":
+                continue
+            if file.elf is None:
+                found.hollow.append(file.path)
+            elif file.elf.soname and not found.contents.loader.find(file.elf.soname):
+                found.libraries[file.elf.soname].append("the programs that use it")

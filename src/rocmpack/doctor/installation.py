@@ -1,6 +1,5 @@
 """Finding the ROCm on a machine, and reading its files apart from all else that is there."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -30,12 +29,19 @@ class Installation(Struct, frozen=True):
 
     @property
     def where(self) -> str:
-        return f"{self.tree.root}{self.prefix}"
+        return self.tree.root + self.prefix
 
     @property
     def release(self) -> Release | None:
         version = self.tree.resolve(f"{self.prefix}/.info/version")
         return read_release(version.text.partition("-")[0]) if version else None
+
+    @property
+    def is_known_to_the_system(self) -> bool:
+        """Whoever uses a bundle, or a prefix in a place of its own, tells the loader of it."""
+        if self.layout == "prefix":
+            return self.prefix.startswith(PREFIX)
+        return self.layout == "distro"
 
     def is_part(self, binary: Entry) -> bool:
         """A bundle also holds the application's own files, and those for other vendors' GPUs."""
@@ -50,35 +56,27 @@ class Installation(Struct, frozen=True):
             places += _distros_places(self.tree, path)
         return next(filter(None, map(self.tree.resolve, places)), None)
 
+    def names_in(self, path: str) -> list[str]:
+        directory = self.locate(path)
+        return self.tree.names_in(directory.path) if directory else []
+
 
 def read_installation(
     root: Path, environment: Mapping[str, str], bundles: Sequence[Path] = ()
 ) -> Installation:
     """`bundles` are the directories in which an application has a ROCm of its own."""
-    machine = Machine(root)
-    preferred = [stated_prefix(machine, environment), *map(machine.inside, bundles)]
-    installation = _any_at(machine, [*filter(None, preferred), *_usual_places(machine)])
+    machine = Machine(root, environment)
+    places = [machine.rocm_path, *map(machine.inside, bundles), *_usual_places(machine)]
+    candidates = (installation_at(machine, place) for place in places if place)
+    installation = next(filter(None, candidates), None)
     is_root = machine.resolve("/usr") or machine.resolve("/opt")
     if installation is None and not is_root:  # it may be ROCm's own directory
-        installation = installation_at(Machine(Path("/")), machine.root)
+        installation = installation_at(Machine(Path("/"), environment), machine.root)
     if installation is None:
         message = f"there is no ROCm in {root / 'opt/rocm'}, beside it or in {root / 'usr'}"
         raise RocmpackError(message, "name the tree's root with --root, or set ROCM_PATH")
     _load(installation)
     return installation
-
-
-def stated_prefix(machine: Machine, environment: Mapping[str, str]) -> str | None:
-    """ROCM_PATH, which may lead into the root from outside."""
-    stated = environment.get("ROCM_PATH")
-    return within_root(machine, stated) if stated else None
-
-
-def within_root(machine: Machine, path: str) -> str:
-    whole = os.path.abspath(path)
-    if not machine.root:
-        return whole
-    return whole.removeprefix(machine.root) if within(whole, machine.root) else whole
 
 
 def installation_at(machine: Machine, path: str) -> Installation | None:
@@ -99,16 +97,11 @@ def installation_at(machine: Machine, path: str) -> Installation | None:
     return None
 
 
-def _any_at(machine: Machine, places: Sequence[str]) -> Installation | None:
-    return next(filter(None, (installation_at(machine, place) for place in places)), None)
-
-
 def _usual_places(machine: Machine) -> Iterator[str]:
     yield PREFIX
-    versioned = [*machine.glob("/opt/rocm-*"), *machine.glob(f"{PREFIX}/core-*")]
+    versioned = machine.glob("/opt/rocm-*") + machine.glob("/opt/rocm/core-*")
     yield from sorted(versioned, key=version_order, reverse=True)
-    if machine.resolve(_DISTRO_PREFIX):
-        yield _DISTRO_PREFIX
+    yield _DISTRO_PREFIX
 
 
 def _has_known_library(machine: Machine, directory: str) -> bool:

@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from msgspec import Struct
-
 from rocmpack.doctor.machine import Machine
-from rocmpack.formats.elf.binary import Symbols
-from rocmpack.lint.rules.installation import Examination, Mismatch, Needers
+from rocmpack.formats.elf.binary import DAMAGE, Binary, Symbols
+from rocmpack.lint.rules.installation import Examination
 from rocmpack.lint.rules.loading import relies_on_caller
 from rocmpack.system import rocm
 from rocmpack.system.ldconfig import listed_directories
@@ -17,52 +15,48 @@ from rocmpack.system.loader import Loader
 from rocmpack.system.outside import for_opened, is_optional_link
 from rocmpack.system.process import Lookup, Process
 from rocmpack.system.rocm import is_rocm_name
-from rocmpack.tree.entry import Entry, library_stem, soname_of
+from rocmpack.tree.entry import Elf, Entry, library_stem, soname_of
 from rocmpack.tree.paths import basename
 
 _THE_LOADER = "ld-linux-x86-64.so.2"  # it is in every process from the start
 
 
-class Loaded(Struct, frozen=True):
-    machine: Machine
-    entry: Entry
+@cache
+def _read_symbols(file: str) -> Symbols:
+    try:
+        with open(file, "rb") as opened:
+            return Binary(opened).symbols()
+    except DAMAGE:  # the rule for damaged binaries reports it
+        return Symbols(frozenset(), frozenset(), frozenset(), ())
 
-    @property
-    def symbols(self) -> Symbols:
-        return self.machine.symbols(self.entry.path)
+
+@cache
+def _hosts_loader() -> Loader:
+    host = Machine(Path("/"))
+    return Loader(host, listed_directories(host))
 
 
-class Host:
-    """This machine, which stands in for the system under a root that has none of its own."""
-
-    def __init__(self) -> None:
-        self._machine = Machine(Path("/"))
-        self._loader = Loader(self._machine, listed_directories(self._machine))
-        self.supply = cache(self._supply)
-
-    def _supply(self, name: str) -> list[Loaded]:
-        """A library with all that it links. Never one of ROCm's, whose lack that would hide."""
-        route = None if is_rocm_name(name) else self._loader.find(name)
-        if route is None or route.entry is None:
-            return []
-        loaded = self._loader.load(route.entry).loaded
-        return [Loaded(self._machine, entry) for entry in loaded.values()]
+@cache
+def _from_the_host(name: str) -> list[Entry]:
+    """A library with all that it links. Never one of ROCm's, whose lack that would hide."""
+    route = None if is_rocm_name(name) else _hosts_loader().find(name)
+    if route is None or route.entry is None:
+        return []
+    return list(_hosts_loader().load(route.entry).loaded.values())
 
 
 class Linker:
     """Notes in an `Examination` what goes wrong when binaries are loaded."""
 
-    def __init__(
-        self, root: Machine, loader: Loader, host: Host | None, found: Examination
-    ) -> None:
+    def __init__(self, root: Machine, found: Examination) -> None:
         self.root = root
-        self.loader = loader
-        self.host = host
         self.found = found
+        self.loader = found.contents.loader
+        self.borrows = bool(root.root) and not root.has_libc()  # this machine's system libraries
         self.reached: dict[str, Entry] = {}  # ROCm's binaries that something needs, by path
         self.from_host: set[str] = set()
         self.absent_options: set[str] = set()  # system libraries for features, such as OpenGL
-        self._stems = set(map(library_stem, found.offered))
+        self._bare_names = {library_stem(soname) + ".so" for soname in found.offered}
         self._applications: dict[str, str] = {}  # by the paths of their binaries
         self._verified: set[tuple[str, ...]] = set()
 
@@ -87,18 +81,13 @@ class Linker:
                 if is_spare and self._is_fault(process, miss):
                     self.found.spare_libraries[miss.name].append(miss.requester.path)
 
-    def find(self, name: str, process: Process, caller: Entry | None) -> Loaded | None:
+    def find(self, name: str, process: Process, caller: Entry | None) -> Entry | None:
         route = process.find(name, caller)
-        if route and route.entry:
-            return Loaded(self.root, route.entry)
-        supplied = self._from_host(name)
-        return supplied[0] if supplied else None
+        return route.entry if route else next(iter(self._borrowed(name)), None)
 
-    def libraries_of(self, process: Process) -> list[Loaded]:
-        libraries = [Loaded(self.root, entry) for entry in process.loaded.values()]
-        for name in {miss.name for miss in process.misses}:
-            libraries += self._from_host(name)
-        return libraries
+    def symbols_of(self, library: Entry) -> Symbols:
+        is_borrowed = self.borrows and _hosts_loader().tree.get(library.path) is library
+        return _read_symbols(library.path if is_borrowed else self.root.root + library.path)
 
     def has_versions(
         self, needer: str, needed: Iterable[tuple[str, str]], process: Process, caller: Entry | None
@@ -107,20 +96,22 @@ class Linker:
         for soname, version in needed:
             library = self.find(soname, process, caller)
             # The loader lets a library without any versions pass.
-            defined = library.symbols.versions_defined if library else None
+            defined = self.symbols_of(library).versions_defined if library else None
             if library and defined and version not in defined:
-                lacking[library.entry.path].append(version)
+                lacking[library.path].append(version)
         for provider, versions in lacking.items():
-            self.found.symbols[Mismatch(provider, tuple(versions))].append(needer)
+            self.found.symbols[provider, tuple(versions)].append(needer)
         return not lacking
 
-    def check_symbols(
-        self, needer: str, undefined: frozenset[str], libraries: list[Loaded]
-    ) -> None:
-        for library in libraries:
-            undefined -= library.symbols.defined
+    def check_symbols(self, needer: str, undefined: frozenset[str], *processes: Process) -> None:
+        for process in processes:
+            libraries = list(process.loaded.values())
+            for miss in process.misses:
+                libraries += self._borrowed(miss.name)
+            for library in libraries:
+                undefined -= self.symbols_of(library).defined
         if undefined:
-            self.found.symbols[Mismatch("", tuple(sorted(undefined)))].append(needer)
+            self.found.symbols["", tuple(sorted(undefined))].append(needer)
 
     def _settle(self, process: Process, new: Sequence[Entry]) -> None:
         """Judge the binaries that have just come into a process, and let them open their own."""
@@ -130,40 +121,44 @@ class Linker:
         for miss in unmet:
             if self._is_fault(process, miss):
                 needer = self._applications.get(miss.requester.path, miss.requester.path)
-                self._needers_of(miss.name)[miss.name].append(needer)
-        own = list(filter(self._is_rocms, new))
-        for binary in own:
+                is_amds_fault = miss.name in rocm.libraries().unmet_upstream
+                notes = self.found.spare_libraries if is_amds_fault else self.found.libraries
+                notes[miss.name].append(needer)
+        own = [(binary, binary.elf) for binary in new if binary.elf and self._is_rocms(binary)]
+        for binary, elf in own:
             self.reached[binary.path] = binary
-            self._verify(process, binary, is_whole=not unmet)
-        for binary in own:
-            self._open_all(process, binary)
+            self._verify(process, binary, elf, is_whole=not unmet)
+        for binary, elf in own:
+            self._open_all(process, binary, elf)
 
-    def _verify(self, process: Process, binary: Entry, is_whole: bool) -> None:
-        routes = [process.find(name, binary) for name in (binary.elf.needed if binary.elf else ())]
+    def _verify(self, process: Process, binary: Entry, elf: Elf, is_whole: bool) -> None:
+        routes = (process.find(name, binary) for name in elf.needed)
         situation = (binary.path, *(route.end for route in routes if route))
         if situation in self._verified:
             return
         self._verified.add(situation)
-        symbols = self.root.symbols(binary.path)
+        symbols = self.symbols_of(binary)
         if self.has_versions(binary.path, symbols.versions_needed, process, binary) and is_whole:
-            self.check_symbols(binary.path, symbols.undefined, self.libraries_of(process))
+            self.check_symbols(binary.path, symbols.undefined, process)
 
-    def _open_all(self, process: Process, binary: Entry) -> None:
-        if binary.elf is None:
-            return
-        held = (*binary.elf.opens, *binary.elf.needed)
-        for name in binary.elf.opens:
+    def _open_all(self, process: Process, binary: Entry, elf: Elf) -> None:
+        for name in elf.opens:
             if not is_rocm_name(name):
-                alike = [other for other in held if library_stem(other) == library_stem(name)]
-                if for_opened(name) and not any(self.find(one, process, binary) for one in alike):
-                    self._note_absent_option(name, binary)
+                self._try_option(process, binary, elf, name)
             elif process.find(name, binary):
                 self.open(process, name, binary)
-            elif name.removesuffix(".so") in self._stems and not soname_of(binary).startswith(name):
+            elif name in self._bare_names and not soname_of(binary).startswith(name):
                 self.found.libraries[name].append(binary.path)  # only this name for it is missing
 
-    def _note_absent_option(self, name: str, opener: Entry) -> None:
-        if all(package.reason for package in for_opened(name)):
+    def _try_option(self, process: Process, opener: Entry, elf: Elf, name: str) -> None:
+        """Of the names that a binary holds for one of the system's libraries, any will do."""
+        packages = for_opened(name)
+        if not packages:
+            return
+        for other in elf.opens + elf.needed:
+            if library_stem(other) == library_stem(name) and self.find(other, process, opener):
+                return
+        if all(package.reason for package in packages):
             self.absent_options.add(name)
         else:
             self.found.unopened[name].append(opener.path)
@@ -180,15 +175,10 @@ class Linker:
         return not relies_on_caller(self.loader, process, miss)  # that has a rule of its own
 
     def _is_made_up_for(self, name: str) -> bool:
-        return name == _THE_LOADER or bool(self._from_host(name))
+        return name == _THE_LOADER or bool(self._borrowed(name))
 
-    def _from_host(self, name: str) -> list[Loaded]:
-        supplied = self.host.supply(name) if self.host else []
+    def _borrowed(self, name: str) -> list[Entry]:
+        supplied = _from_the_host(name) if self.borrows else []
         if supplied:
             self.from_host.add(name)
         return supplied
-
-    def _needers_of(self, name: str) -> Needers:
-        if name in rocm.libraries().unmet_upstream:
-            return self.found.spare_libraries
-        return self.found.libraries

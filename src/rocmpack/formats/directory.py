@@ -32,15 +32,17 @@ def read_entry(file: str, path: str) -> Entry | None:
 
 def read_directory(directory: Path, mount: str) -> Iterator[Entry]:
     """Everything beneath `directory`, as if that stood at `mount`."""
-    for count, file in enumerate(_files_beneath(directory), 1):
-        if count > MAX_ENTRIES:
-            message = f"{directory} has more than {MAX_ENTRIES:,} entries"
-            raise RocmpackError(message, "give the ROCm tree alone")
+    for file in files_beneath(directory):
         if entry := read_entry(file, mount + file.removeprefix(str(directory))):
             yield entry
 
 
-def _files_beneath(directory: Path) -> Iterator[str]:
-    for here, subdirectories, files in os.walk(directory):
-        for name in (*subdirectories, *files):
-            yield f"{here}/{name}"
+def files_beneath(directory: Path) -> list[str]:
+    """Directories and links too. A link to a directory is not followed."""
+    files: list[str] = []
+    for here, subdirectories, names in os.walk(directory):
+        files += (f"{here}/{name}" for name in (*subdirectories, *names))
+        if len(files) > MAX_ENTRIES:
+            message = f"{directory} has more than {MAX_ENTRIES:,} entries"
+            raise RocmpackError(message, "give the directory of ROCm or the application alone")
+    return files

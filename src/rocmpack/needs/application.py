@@ -37,9 +37,8 @@ class Application(Struct, frozen=True):
     needs: list[Need]
     major: int | None  # of ROCm, if it was built for just one
     profiles: list[str]
-    prefixes: list[str]  # versioned ROCm prefixes that it looks under, unless ROCM_PATH is set
-    binaries: list[AppBinary]
-    from_profiles_only: bool
+    from_profiles_only: bool = False
+    binaries: Sequence[AppBinary] = ()
     backends: Sequence[tuple[AppBinary, ...]] = ()  # it loads one of each group
     files: Sequence[str] = ()  # all but its binaries
     unread: Sequence[str] = ()  # the lists that its list draws in
@@ -56,6 +55,12 @@ class Application(Struct, frozen=True):
         linked = {linked_major(binary) for group in self.backends for binary in group}
         return sorted(filter(None, linked))
 
+    @property
+    def prefixes(self) -> list[str]:
+        """Where it looks for ROCm unless ROCM_PATH is set. A RUNPATH is not such a place."""
+        strings = {text for binary in self.binaries for text in binary.strings}
+        return sorted(text for text in strings if text.startswith("/opt/rocm-"))
+
 
 def read_application(path: Path) -> Application:
     if not path.is_dir() and lists.is_package_list(path):
@@ -64,7 +69,7 @@ def read_application(path: Path) -> Application:
 
 
 def _from_list(path: Path) -> Application:
-    packages = set(lists.listed_packages(path))
+    packages, included = lists.read_list(path)
     matched = matching_profiles(packages, files=())
     major = _most_stated(packages) if matched else None
     clues: list[Need] = []
@@ -73,21 +78,13 @@ def _from_list(path: Path) -> Application:
         for clue in _clues_from_profile(name, major, with_links=True):
             bare = clue.name if clue.kind == "data" else f"{library_stem(clue.name)}.so"
             clues.append(clue._replace(name=bare))
-    return Application(
-        name=path.name,
-        needs=_needs_from(clues, bundled=()),
-        major=major,
-        profiles=matched,
-        prefixes=[],
-        binaries=[],
-        from_profiles_only=True,
-        unread=lists.included_lists(path),
-    )
+    needs = _needs_from(clues, bundled=())
+    return Application(path.name, needs, major, matched, from_profiles_only=True, unread=included)
 
 
 def _from_files(path: Path) -> Application:
-    files = list(read_files(path))
-    binaries = [binary for _, binary in files if binary]
+    files = read_files(path)
+    binaries = list(filter(None, files.values()))
     packages = {lists.wheel_package(path.name)}
     backends = backend_groups(binaries)
 
@@ -102,11 +99,9 @@ def _from_files(path: Path) -> Application:
         needs=_needs_from(clues, bundled_names(binaries)),
         major=major,
         profiles=matched,
-        prefixes=_built_in_prefixes(binaries),
         binaries=binaries,
-        from_profiles_only=False,
         backends=backends,
-        files=[name for name, binary in files if binary is None],
+        files=[name for name, binary in files.items() if binary is None],
         directory=_directory_of(path),
     )
 
@@ -187,10 +182,11 @@ def _needs_from(clues: list[Need], bundled: Collection[str]) -> list[Need]:
     certain = {clue.name for clue in clues if clue.kind != "tries"}
     certain |= {f"{library_stem(name)}.so" for name in certain}
     evidence: dict[tuple[NeedKind, str], list[str]] = defaultdict(list)
-    for clue in clues:
-        if clue.name not in bundled and not (clue.kind == "tries" and clue.name in certain):
-            evidence[clue.kind, clue.name] += clue.evidence
-    return [Need(kind, name, tuple(seen)) for (kind, name), seen in sorted(evidence.items())]
+    for kind, name, seen in clues:
+        is_covered = kind == "tries" and name in certain
+        if name not in bundled and not is_covered:
+            evidence[kind, name] += seen
+    return [Need(*key, tuple(evidence[key])) for key in sorted(evidence)]
 
 
 def _built_for(clues: list[Need], packages: Collection[str]) -> int | None:
@@ -206,12 +202,6 @@ def _built_for(clues: list[Need], packages: Collection[str]) -> int | None:
 def _most_stated(packages: Collection[str]) -> int | None:
     votes = Counter(filter(None, map(lists.major_in, sorted(packages))))
     return votes.most_common(1)[0][0] if votes else None
-
-
-def _built_in_prefixes(binaries: list[AppBinary]) -> list[str]:
-    """A prefix in a RUNPATH is none of these: the loader passes over it, and ignores ROCM_PATH."""
-    strings = {text for binary in binaries for text in binary.strings}
-    return sorted(text for text in strings if text.startswith("/opt/rocm-"))
 
 
 def backend_groups(binaries: Iterable[AppBinary]) -> list[tuple[AppBinary, ...]]:

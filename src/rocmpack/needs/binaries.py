@@ -1,19 +1,19 @@
 """The files of an application, from a wheel, a directory or one binary. Nothing is run."""
 
 import lzma
-import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
+from rocmpack.formats.directory import files_beneath
 from rocmpack.formats.elf.binary import DAMAGE, Binary, Symbols
 from rocmpack.formats.elf.examine import is_host_binary, seekable_copy
-from rocmpack.formats.limits import MAX_ENTRIES, check_unpacked_size
+from rocmpack.formats.limits import check_unpacked_size
 from rocmpack.formats.streams import CHUNK
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.system.rocm import is_rocm_name
@@ -46,17 +46,18 @@ class AppBinary(Struct, frozen=True):
         return list(filter(is_rocm_name, self.elf.needed))
 
 
-def read_files(path: Path) -> Iterator[tuple[str, AppBinary | None]]:
-    """The path of each file, and its facts if it is an x86-64 binary."""
+Files = dict[str, AppBinary | None]  # by path; None for what is no x86-64 binary
+
+
+def read_files(path: Path) -> Files:
     if path.is_dir():
-        yield from _read_directory(path)
-    elif is_wheel(path):
-        yield from _read_wheel(path)
-    elif binary := _read_file(path, path.name):
-        yield path.name, binary
-    else:
-        hint = "give a wheel, a directory, an x86-64 binary, or a list such as requirements.txt"
-        raise RocmpackError(f"{path} is nothing that rocmpack can read needs from", hint)
+        return _read_directory(path)
+    if is_wheel(path):
+        return _read_wheel(path)
+    if binary := _read_file(path, path.name):
+        return {path.name: binary}
+    hint = "give a wheel, a directory, an x86-64 binary, or a list such as requirements.txt"
+    raise RocmpackError(f"{path} is nothing that rocmpack can read needs from", hint)
 
 
 def is_wheel(path: Path) -> bool:
@@ -71,47 +72,29 @@ def bundled_names(binaries: Iterable[AppBinary]) -> set[str]:
     return names
 
 
-def _read_directory(top: Path) -> Iterator[tuple[str, AppBinary | None]]:
-    for file in sorted(_files_beneath(top)):
+def _read_directory(top: Path) -> Files:
+    files: Files = {}
+    for file in sorted(filter(Path.is_file, map(Path, files_beneath(top)))):
         name = str(file.relative_to(top))
-        if not file.is_file():
-            continue
         if file.suffix.lower() == ".whl":
-            yield from _read_wheel(file)
-        elif file.is_symlink():
-            yield name, None
+            files |= _read_wheel(file)
         else:
-            yield name, _read_file(file, name)
-
-
-def _files_beneath(top: Path) -> list[Path]:
-    files: list[Path] = []
-    for directory, _, names in os.walk(top):
-        files += (Path(directory, name) for name in names)
-        if len(files) > MAX_ENTRIES:
-            message = f"{top} has more than {MAX_ENTRIES:,} entries"
-            raise RocmpackError(message, "give the application's directory alone")
+            files[name] = None if file.is_symlink() else _read_file(file, name)
     return files
 
 
 def _read_file(path: Path, name: str) -> AppBinary | None:
     with path.open("rb") as file:
-        if not is_host_binary(file.read(_HEAD)):
-            return None
-        try:
-            return _read_binary(file, name)
-        except DamagedError as error:
-            raise error.of(str(path)) from error
+        return _read_binary(file, name, str(path)) if is_host_binary(file.read(_HEAD)) else None
 
 
-def _read_wheel(path: Path) -> Iterator[tuple[str, AppBinary | None]]:
+def _read_wheel(path: Path) -> Files:
     try:
         with zipfile.ZipFile(path) as wheel:
-            members = sorted(wheel.infolist(), key=lambda member: member.filename)
+            members = [member for member in wheel.infolist() if not member.is_dir()]
             check_unpacked_size(sum(member.file_size for member in members), path.stat().st_size)
-            for member in members:
-                if not member.is_dir():
-                    yield member.filename, _read_member(wheel, member)
+            members.sort(key=lambda member: member.filename)
+            return {member.filename: _read_member(wheel, member) for member in members}
     except _UNREADABLE_ZIP as error:
         raise DamagedError(f"it is not a readable wheel ({error})").of(str(path)) from error
     except DamagedError as error:
@@ -124,21 +107,18 @@ def _read_member(wheel: zipfile.ZipFile, member: zipfile.ZipInfo) -> AppBinary |
         if not is_host_binary(head):
             return None
         head += stream.read(CHUNK - _HEAD)
-        try:
-            with seekable_copy(head, stream, member.file_size) as copy:
-                return _read_binary(copy, member.filename)
-        except DamagedError as error:
-            raise DamagedError(f"{member.filename}: {error.message}") from error
+        with seekable_copy(head, stream, member.file_size) as copy:
+            return _read_binary(copy, member.filename, f"{wheel.filename}: {member.filename}")
 
 
-def _read_binary(file: IO[bytes], name: str) -> AppBinary:
+def _read_binary(file: IO[bytes], name: str, where: str) -> AppBinary:
     try:
         binary = Binary(file)
         elf = binary.facts()
         symbols = binary.symbols()
         strings = binary.find_strings(*_TELLING)
     except DAMAGE as error:
-        raise DamagedError(f"its ELF tables cannot be read ({error})") from error
+        raise DamagedError(f"its ELF tables cannot be read ({error})").of(where) from error
     of_rocm = symbols._replace(
         defined=frozenset(filter(ROCM_SYMBOL.match, symbols.defined)),
         undefined=frozenset(filter(ROCM_SYMBOL.match, symbols.undefined)),

@@ -23,21 +23,18 @@ def is_package_list(path: Path) -> bool:
     return path.suffix.lower() in (".txt", ".in", ".lock")
 
 
-def listed_packages(path: Path) -> list[str]:
-    text = _read_list(path)
+def read_list(path: Path) -> tuple[list[str], list[str]]:
+    """The packages, and the other files that a requirements file draws in with -r."""
+    text = _text_of(path)
     if path.suffix.lower() != ".lock":
-        return list(filter(None, map(_required, text.splitlines())))
+        lines = text.splitlines()
+        included = [include[1] for include in map(_INCLUDE.match, lines) if include]
+        return list(filter(None, map(_required, lines))), included
     try:
-        return _pipfile_packages(text) if text.lstrip().startswith("{") else _locked_packages(text)
+        return _locked_packages(text), []
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         message = f"{path} cannot be read as a list of packages: {error}"
         raise RocmpackError(message, _HINT) from error
-
-
-def included_lists(path: Path) -> list[str]:
-    """The other files that a requirements file draws in with -r."""
-    lines = _read_list(path).splitlines()
-    return [include[1] for include in map(_INCLUDE.match, lines) if include]
 
 
 def wheel_package(text: str) -> str:
@@ -51,18 +48,16 @@ def major_in(package: str) -> int | None:
     return int(stated[1]) if stated else None
 
 
-def _read_list(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(MAX_LIST_BYTES + 1)
-    if len(data) > MAX_LIST_BYTES:
+def _text_of(path: Path) -> str:
+    if path.stat().st_size > MAX_LIST_BYTES:
         raise RocmpackError(f"{path} is past the limit of {MAX_LIST_BYTES >> 20} MiB", _HINT)
-    if data.count(b"\n") > MAX_LIST_LINES:
+    text = path.read_text("utf-8-sig", errors="replace")
+    if text.count("\n") > MAX_LIST_LINES:
         raise RocmpackError(f"{path} is past the limit of {MAX_LIST_LINES:,} lines", _HINT)
-    if b"\0" in data:
+    if "\0" in text:
         hint = "save it as UTF-8; in Windows PowerShell, > writes UTF-16"
         raise RocmpackError(f"{path} is UTF-16 or binary, and not UTF-8 text", hint)
-    # A package's name is ASCII, so a comment in another encoding does no harm.
-    return data.decode("utf-8-sig", errors="replace")
+    return text
 
 
 def _required(line: str) -> str:
@@ -75,15 +70,13 @@ def _required(line: str) -> str:
     return _package(requirement[1], requirement[2] or "") if requirement else ""
 
 
-def _pipfile_packages(text: str) -> list[str]:
-    lock = json.loads(text)
-    pinned = [*lock.get("default", {}).items(), *lock.get("develop", {}).items()]
-    return [_package(name, pin.get("version", "").lstrip("=")) for name, pin in pinned]
-
-
 def _locked_packages(text: str) -> list[str]:
-    pinned = tomllib.loads(text).get("package", [])
-    return [_package(pin["name"], pin.get("version", "")) for pin in pinned]
+    if text.lstrip().startswith("{"):
+        lock = json.loads(text)
+        pinned = [*lock.get("default", {}).items(), *lock.get("develop", {}).items()]
+    else:
+        pinned = [(pin["name"], pin) for pin in tomllib.loads(text).get("package", [])]
+    return [_package(name, pin.get("version", "").lstrip("=")) for name, pin in pinned]
 
 
 def _package(name: str, version: str) -> str:

@@ -26,9 +26,10 @@ def describe(application: Application) -> Iterator[str]:
     lines = [f"{application.name}: {_verdict(application)}"]
     lines += _sources(application)
     lines += _needs(application)
-    lines += _gpu_code(application)
+    for targets, names in _binaries_by_targets(application).items():
+        lines += [f"  GPU code in {some(names, 1)}", *wrapped(targets, "    ")]
     for group in application.backends:
-        lines += ["  Loads one of", *_wrapped(_paths(group))]
+        lines += ["  Loads one of", *wrapped(_paths(group), "    ")]
     if application.prefixes:
         lines.append(f"  Looks under {', '.join(application.prefixes)} unless ROCM_PATH is set.")
     return map(printable, lines)
@@ -55,9 +56,9 @@ def _paths(group: tuple[AppBinary, ...]) -> list[str]:
     return [binary.path for binary in group]
 
 
-def _wrapped(names: Iterable[str]) -> list[str]:
+def wrapped(names: Iterable[str], indent: str) -> list[str]:
     lines = textwrap.wrap(", ".join(names), _WIDTH, break_on_hyphens=False, break_long_words=False)
-    return [f"    {line}" for line in lines]
+    return [indent + line for line in lines]
 
 
 def _verdict(application: Application) -> str:
@@ -92,18 +93,13 @@ def _needs(application: Application) -> Iterator[str]:
         if needs:
             yield f"  {title}"
         for need in needs:
-            yield f"    {need.name:<{width}}  {some(dict.fromkeys(need.evidence), 1)}"
+            evidence = some(dict.fromkeys(need.evidence), 1)
+            yield f"    {need.name.ljust(width)}  {evidence}"
 
 
 def _title(need: Need, application: Application) -> str:
     is_linked = any(need.name in binary.elf.needed for binary in application.binaries)
     return _TITLES["backends" if need.kind == "tries" and is_linked else need.kind]
-
-
-def _gpu_code(application: Application) -> Iterator[str]:
-    for targets, names in _binaries_by_targets(application).items():
-        yield f"  GPU code in {some(names, 1)}"
-        yield from _wrapped(targets)
 
 
 def _binaries_by_targets(application: Application) -> dict[tuple[str, ...], list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 
 from msgspec import Struct
@@ -49,24 +49,20 @@ class Search:
         found = self.search(soname_of(library), absolute, ())
         return found if found and found.entry.path == library.path else None
 
-    def _search(
-        self, name: str, before_cache: Directories, after_cache: Directories
-    ) -> Found | None:
+    def _search(self, name: str, before: Directories, after: Directories) -> Found | None:
+        """`before` and `after` are the directories that are tried around the cache."""
         if name.startswith("/"):
             return self._look_in([parent(name)], basename(name))
         if "/" in name:
             return None  # it depends on the current directory
-        return (
-            self._look_in(before_cache, name)
-            or self._search_system(name)
-            or self._look_in(after_cache, name)
-        )
+        found = self._look_in(before, name) or self._search_system(name)
+        return found or self._look_in(after, name)
 
     def _search_cache_and_defaults(self, name: str) -> Found | None:
         for directory in self.directories:
             if found := self._look_in([directory], name):
                 is_link = found.entry.path != f"{found.origin}/{name}"
-                if is_from_old_lock(found.entry) or ldconfig.is_cached(name, found.entry, is_link):
+                if _is_untagged(found.entry) or ldconfig.is_cached(name, found.entry, is_link):
                     return found
         return self._look_in(self.system, name)
 
@@ -80,8 +76,8 @@ class Search:
         return None
 
 
-def is_from_old_lock(binary: Entry) -> bool:
-    """Those do not tell RPATH from RUNPATH. They are judged as leniently as when they were made."""
+def _is_untagged(binary: Entry) -> bool:
+    """Whether it is unknown if its search path is an RPATH or a RUNPATH. It gets the benefit."""
     return binary.elf is not None and not binary.elf.runpath_tag
 
 
@@ -184,23 +180,16 @@ class Process:
         return True
 
     def _scope_of(self, found: Found, elf: Elf, inherited: Directories) -> _Scope:
-        if is_from_old_lock(found.entry):
-            return self._scope_in_old_lock(found.entry)
+        if _is_untagged(found.entry):
+            # There is no telling what it inherits, so a library is taken to find its neighbours.
+            home = parent(found.entry.path)
+            neighbours = (home,) if is_library(found.entry) else ()
+            return _Scope(home, (), _expanded(elf.runpath, home) + self._library_path, neighbours)
         own = _expanded(elf.runpath, found.origin)
         if elf.runpath and elf.runpath_tag == "runpath":
             return _Scope(found.origin, inherited, (*self._library_path, *own))
         rpath = tuple(dict.fromkeys((*own, *inherited)))
         return _Scope(found.origin, rpath, (*rpath, *self._library_path))
-
-    def _scope_in_old_lock(self, binary: Entry) -> _Scope:
-        """There is no telling what it inherits, so a library is taken to find its neighbours."""
-        home = parent(binary.path)
-        own = (*runpath_of(binary), *self._library_path)
-        return _Scope(home, before_cache=own, after_cache=(home,) if is_library(binary) else ())
-
-
-def runpath_of(entry: Entry) -> Iterator[str]:
-    return iter(_expanded(entry.elf.runpath if entry.elf else (), parent(entry.path)))
 
 
 @cache

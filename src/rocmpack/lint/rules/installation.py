@@ -1,58 +1,56 @@
-"""The rules of `doctor`. It gathers the facts from an installation, and these only judge them."""
+"""The rules of `doctor`: what an installation lacks, and what is in its way."""
 
+import os
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
-from msgspec import Struct
-
-from rocmpack.lint.contents import paths
+from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, rule
+from rocmpack.lint.rules.loading import hiding_places
 from rocmpack.messages import some
-from rocmpack.system import rocm
+from rocmpack.system import ldconfig, rocm
 from rocmpack.system.distros import system_libraries
-from rocmpack.system.release import Release
+from rocmpack.system.release import Release, version_order
 from rocmpack.system.rocm import hip_major, hip_soname, rocm_library, rocm_major
-from rocmpack.tree.entry import library_stem
-from rocmpack.tree.paths import basename, shown
+from rocmpack.tree.entry import is_library, library_stem, soname_of
+from rocmpack.tree.paths import basename, parent, shown
 
 _DISTROS = ("Arch", "Fedora", "Debian")
+_RPMS_BY_DIRECTORY = {"amdgcn": "rocm-device-libs", "llvm": "rocm-llvm"}
 Needers = dict[str, list[str]]  # by what is needed
-
-
-def _needers() -> Needers:
-    return defaultdict(list)
-
-
-class Mismatch(Struct, frozen=True):
-    provider: str  # the library that lacks these versions; empty for symbols, which any may have
-    names: tuple[str, ...]
+Lack = tuple[str, tuple[str, ...]]  # a library and versions, or "" and symbols that none defines
 
 
 @dataclass
 class Examination:
-    """It is filled in step by step."""
+    """An installation, and the notes that are taken while it is loaded on paper."""
 
+    contents: Contents
     prefix: str
     release: Release | None
-    offered: list[str]  # the sonames of ROCm's libraries
-    # What is missing.
-    libraries: Needers = field(default_factory=_needers)
-    spare_libraries: Needers = field(default_factory=_needers)  # nothing named gets to these
-    unopened: Needers = field(default_factory=_needers)  # the system's, which ROCm opens
-    data: Needers = field(default_factory=_needers)
-    headers: Needers = field(default_factory=_needers)
-    absent_prefixes: Needers = field(default_factory=_needers)
-    symbols: dict[Mismatch, list[str]] = field(default_factory=lambda: defaultdict(list))
-    # What is in the way.
-    hidden: dict[str, list[str]] = field(default_factory=dict)  # a missing library's directories
-    duplicates: dict[str, list[str]] = field(default_factory=dict)  # in the loader's order
-    overridden: Needers = field(default_factory=_needers)  # sonames by who has another copy
-    hollow: list[str] = field(default_factory=list)  # files that only have a library's name
-    uncached: list[str] = field(default_factory=list)
-    majors: dict[str, int] = field(default_factory=dict)  # of ROCm, by application
-    rocm_path: str | None = None
-    rocm_path_is_valid: bool = True
-    is_distros: bool = False
+    is_distros: bool
+    rocm_path: str | None
+    rocm_path_is_valid: bool
+    cache: bytes | None  # the loader's; None where the tree is no whole system and has none
+
+    def __post_init__(self) -> None:
+        self.libraries: Needers = defaultdict(list)
+        self.spare_libraries: Needers = defaultdict(list)  # nothing that was named gets to these
+        self.unopened: Needers = defaultdict(list)  # the system's, which ROCm opens
+        self.data: Needers = defaultdict(list)
+        self.headers: Needers = defaultdict(list)
+        self.absent_prefixes: Needers = defaultdict(list)
+        self.symbols: dict[Lack, list[str]] = defaultdict(list)
+        self.majors: dict[str, int] = {}  # of ROCm, by application
+        self.hollow: list[str] = []  # files that only have a library's name
+
+    @cached_property
+    def offered(self) -> list[str]:
+        """The sonames of ROCm's libraries."""
+        libraries = [entry for entry, _ in self.contents.binaries if is_library(entry)]
+        return sorted(set(map(soname_of, libraries)), key=version_order)
 
     @property
     def hip_majors(self) -> set[int]:
@@ -62,12 +60,29 @@ class Examination:
             return {hip_major(self.release.major)}
         return majors
 
+    @cached_property
+    def overridden(self) -> Needers:
+        """The sonames that LD_LIBRARY_PATH has other copies of, by the directory of those."""
+        overridden = defaultdict(list)
+        for names in self.contents.public.values():
+            for name in sorted(names):
+                copies = _copies(self.contents, name, self.contents.library_path)
+                if copies and copies[0] not in self.contents.tree.entries:
+                    overridden[parent(copies[0])].append(name)
+        return overridden
+
+
+def _copies(contents: Contents, name: str, directories: Iterable[str]) -> list[str]:
+    """The different libraries that these directories have under a name."""
+    files = (contents.tree.resolve(f"{directory}/{name}") for directory in directories)
+    return list(dict.fromkeys(file.path for file in files if file and file.elf))
+
 
 @rule("missing-library", "error", "installation")
 def missing_library(found: Examination) -> Problems:
     """An application or a ROCm library links or opens a library that the loader cannot find."""
     for name, needing in found.libraries.items():
-        yield Problem(name, f"{name} is needed by {paths(needing)}", _how_to_get(name, found))
+        yield _missed(name, needing, _how_to_get(name, found))
 
 
 @rule("not-a-library", "error", "installation")
@@ -88,7 +103,7 @@ def broken_component(found: Examination) -> Problems:
     """
     for name, needing in found.spare_libraries.items():
         if name not in found.libraries:
-            yield Problem(name, f"{name} is needed by {paths(needing)}", _how_to_get(name, found))
+            yield _missed(name, needing, _how_to_get(name, found))
 
 
 @rule("unopened-library", "warning", "installation")
@@ -103,33 +118,34 @@ def unopened_library(found: Examination) -> Problems:
             yield Problem(name, message, _how_to_get(name, found))
 
 
+def _missed(name: str, needing: list[str], hint: str) -> Problem:
+    return Problem(name, f"{shown(name)} is needed by {paths(needing)}", hint)
+
+
 def _how_to_get(name: str, found: Examination) -> str:
     if name in rocm.libraries().unmet_upstream:
         return "AMD built against a version that current distros lack; only that part is affected"
-    if name in found.hidden:
-        return f"it is in {paths(found.hidden[name])}; put that on LD_LIBRARY_PATH"
-    if hint := _from_a_relative(name, found):
-        return hint
+    if hidden := hiding_places(found.contents, name):
+        return f"it is in {paths(hidden)}; put that on LD_LIBRARY_PATH"
+    relatives = [soname for soname in found.offered if library_stem(soname) == library_stem(name)]
+    if relatives:
+        return _from_a_relative(name, relatives, found)
     if library := rocm_library(name):
         return _install(library.rpm, found)
     return _from_the_distro(name)
 
 
-def _from_a_relative(name: str, found: Examination) -> str:
-    relatives = [soname for soname in found.offered if library_stem(soname) == library_stem(name)]
-    if not relatives:
-        return ""
+def _from_a_relative(name: str, relatives: list[str], found: Examination) -> str:
+    newest = relatives[-1]
     if name in relatives:
         return "its link is gone; run ldconfig"
     if name != f"{library_stem(name)}.so":
-        return f"this ROCm has {relatives[-1]}; use a build that was made for it"
+        return f"this ROCm has {newest}; use a build that was made for it"
     if found.is_distros:
-        return f"install the development package of {relatives[-1]}, which has the link"
+        return f"install the development package of {newest}, which has the link"
     if library := rocm_library(name):
-        return (
-            f"link it to {relatives[-1]}; AMD has the link in {library.rpm} or {library.rpm}-devel"
-        )
-    return f"link it to {relatives[-1]}"
+        return f"link it to {newest}; AMD has the link in {library.rpm} or {library.rpm}-devel"
+    return f"link it to {newest}"
 
 
 def _from_the_distro(name: str) -> str:
@@ -153,16 +169,8 @@ def _install(rpms: str, found: Examination) -> str:
 def missing_data(found: Examination) -> Problems:
     """Device bitcode, the linker or another file for compiling kernels at run time is missing."""
     for path, needing in found.data.items():
-        message = f"{shown(path)} is needed by {paths(needing)}"
-        yield Problem(path, message, _install(_rpms_with(path), found))
-
-
-def _rpms_with(path: str) -> str:
-    if path.startswith("amdgcn/"):
-        return "rocm-device-libs"
-    if path.startswith("llvm/"):
-        return "rocm-llvm"
-    return "hip-devel and hipcc"
+        rpms = _RPMS_BY_DIRECTORY.get(path.partition("/")[0], "hip-devel and hipcc")
+        yield _missed(path, needing, _install(rpms, found))
 
 
 @rule("missing-kernel-headers", "warning", "installation")
@@ -194,18 +202,18 @@ def wrong_major(found: Examination) -> Problems:
 @rule("unmet-symbol", "error", "installation")
 def unmet_symbol(found: Examination) -> Problems:
     """A binary needs a symbol or a symbol version that the libraries it gets do not have."""
-    for mismatch, needing in found.symbols.items():
-        if mismatch.provider:
-            cause = f"which {shown(mismatch.provider)} lacks"
-            remedy = f"get a newer {library_stem(basename(mismatch.provider))}"
+    for (provider, names), needing in found.symbols.items():
+        if provider:
+            cause = f"which {shown(provider)} lacks"
+            remedy = f"get a newer {library_stem(basename(provider))}"
         else:
             cause = "which no library that it loads defines"
             remedy = "take all libraries from one release"
-        message = f"{some(mismatch.names)}, {cause}, is needed by {paths(needing)}"
+        message = f"{some(names)}, {cause}, is needed by {paths(needing)}"
         hint = f"{remedy}, or use a build for this system"
         if found.overridden:
             hint = f"take {some(found.overridden)} off LD_LIBRARY_PATH, or {remedy}"
-        yield Problem(mismatch.names[0], message, hint)
+        yield Problem(names[0], message, hint)
 
 
 @rule("duplicate-library", "error", "installation")
@@ -214,9 +222,14 @@ def duplicate_library(found: Examination) -> Problems:
 
     One shadows the other, and programs get parts of both.
     """
-    for name, (taken, *others) in found.duplicates.items():
-        message = f"{taken} shadows {some(others)}"
-        yield Problem(name, message, "remove one of the two installations")
+    contents = found.contents
+    for directory, names in contents.public.items():
+        for name in names:
+            copies = _copies(contents, name, [*contents.exported, directory])
+            if any(path not in contents.tree.entries for path in copies):
+                taken, *others = (f"{parent(path)}/{name}" for path in copies)
+                message = f"{taken} shadows {some(others)}"
+                yield Problem(name, message, "remove one of the two installations")
 
 
 @rule("overridden-library", "warning", "installation")
@@ -236,9 +249,23 @@ def stale_loader_cache(found: Examination) -> Problems:
 
     The loader reads the cache, and not the list.
     """
-    if found.uncached:
-        message = f"/etc/ld.so.cache lacks {some(found.uncached)}"
-        yield Problem("/etc/ld.so.cache", message, "run ldconfig")
+    if found.cache is None:
+        return
+    contents = found.contents
+    uncached_places = (*contents.loader.system, *contents.library_path)
+    searched = {contents.tree.route(directory).end for directory in uncached_places}
+    spellings = defaultdict(list)
+    for listed in contents.loader_entries:
+        spellings[contents.tree.route(listed).end].append(listed)
+    lacking = []
+    for directory in sorted(contents.public.keys() & spellings.keys() - searched):
+        for name in sorted(filter(ldconfig.is_cacheable, contents.public[directory])):
+            keys = (os.fsencode(f"{listed}/{name}\0") for listed in spellings[directory])
+            if not any(key in found.cache for key in keys):
+                lacking.append(name)
+    if lacking:
+        message = f"{ldconfig.CACHE_FILE} lacks {some(lacking)}"
+        yield Problem(ldconfig.CACHE_FILE, message, "run ldconfig")
 
 
 @rule("bad-rocm-path", "error", "installation")
