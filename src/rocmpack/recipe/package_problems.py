@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from rocmpack.messages import printable
+from rocmpack.messages import printable, suggestion
 from rocmpack.recipe.schema import (
     Additions,
     Claim,
@@ -25,6 +25,7 @@ PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,99}")
 _ARCH_NAME = r"[A-Za-z0-9_@+][A-Za-z0-9_@+.-]*"
 _ARCH_VERSION = r"[A-Za-z0-9][A-Za-z0-9_+.:~-]*"
 _ARCH_RELATION = rf"{_ARCH_NAME}(?:(?:[<>]=?|=){_ARCH_VERSION})?"
+_FULL_VERSION = re.compile(r"(?:[0-9]{1,9}:)?[A-Za-z0-9][A-Za-z0-9._+]*-[0-9]{1,9}(?:\.[0-9]+)?")
 _RPM_NAME = r"[A-Za-z0-9_/][A-Za-z0-9_+./:()-]*"
 _RPM_RELATION = rf"{_RPM_NAME}(?: ?(?:[<>]=?|=) ?[A-Za-z0-9][A-Za-z0-9_+.:~^-]*)?"
 _RPM_BOOLEAN = r"\([A-Za-z0-9_+./:~^()<>= -]+\)"
@@ -53,13 +54,22 @@ def package_problems(recipe: Recipe) -> Problems:
     values = name_values(recipe.name)
     yield from _metadata_problems(recipe, values)
 
+    if follows := recipe.follows:
+        if not _FULL_VERSION.fullmatch(follows.version):
+            yield f"{follows.version!r} is not a full version", "write it like 7.2.0-3 or 1:7.2.0-3"
+        for name in follows.packages:
+            yield from name_problems(name)
+
     devel = recipe.devel
     if devel.name:
         yield from name_problems(filled(devel.name, values))
+    if devel.merge and devel.separate:
+        yield "[devel] has both merge and separate", "set one of them to false"
     yield from _metadata_problems(devel, values)
 
+    source_names = {source.name for source in recipe.source if source.name}
     for claim in recipe.package:
-        yield from _claim_problems(claim)
+        yield from _claim_problems(claim, source_names)
         claim_values = values | {"gpu": "gfx90a"} if claim.per else values
         yield from name_problems(filled(claim.name, claim_values))
         yield from _metadata_problems(claim, claim_values)
@@ -79,15 +89,22 @@ def text_problems(text: str) -> Problems:
         yield f"{text!r} holds a control character or ends in a backslash", "remove it"
 
 
-def _claim_problems(claim: Claim) -> Problems:
+def _claim_problems(claim: Claim, source_names: set[str]) -> Problems:
     subject = f"the package {claim.name}"
-    if not (claim.paths or claim.libraries or claim.gfx or claim.per):
-        yield f"{subject} claims nothing", "give it paths, libraries, gfx or per"
+    if not (claim.paths or claim.libraries or claim.sources or claim.gfx or claim.per):
+        yield f"{subject} claims nothing", "give it sources, paths, libraries, gfx or per"
+    for name in claim.sources:
+        if name not in source_names:
+            hint = suggestion(name, source_names, "give that name to a [[source]]")
+            yield f"{subject} claims the source {name!r}, which the recipe does not have", hint
     if claim.per and "{gpu}" not in claim.name:
         yield f"{subject} would have one name for every GPU", "put {gpu} in its name"
-    if claim.per and (claim.paths or claim.libraries):
+    if claim.per and (claim.paths or claim.libraries or claim.sources):
         hint = "claim those in a [[package]] of their own"
-        yield f"{subject} is made for each GPU, and so cannot take paths or libraries", hint
+        yield (
+            f"{subject} is made for each GPU, and so cannot take paths, libraries or sources",
+            hint,
+        )
 
 
 def _metadata_problems(package: Recipe | Devel | Claim, values: dict[str, str]) -> Problems:

@@ -129,7 +129,8 @@ def _read_local_file(file: Document, where: str, read: Read) -> None:
 
 
 def merged(base: Document, own: Document) -> Document:
-    result = _merged_by_key(base, own)
+    # What the base took over is not what this recipe's users have.
+    result = _merged_by_key({key: base[key] for key in base if key != "follows"}, own)
     for key in LISTS:
         inherited = [table | {"_inherited": True} for table in _surviving(base, own, key)]
         written = own.get(key, [])
@@ -148,8 +149,9 @@ def _merged_by_key(base: Document, own: Document) -> Document:
 def _surviving(base: Document, own: Document, key: str) -> list[Document]:
     """The base's tables that the recipe does not replace."""
     tables: list[Document] = base.get(key, [])
-    if key == "source" and own.get("source"):
-        return []
+    if key == "source":
+        names = {_source_name(table) for table in own.get("source", [])}
+        return [table for table in tables if _source_name(table) not in names]
     if key == "package":
         values = name_values(own["name"])
         names = {filled(table["name"], values) for table in own.get("package", [])}
@@ -158,6 +160,10 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
         paths = {_place(table) for table in own.get("file", []) + own.get("link", [])}
         return [table for table in tables if _place(table) not in paths]
     return tables
+
+
+def _source_name(table: Document) -> str:
+    return str(table.get("name", "")).strip().lower()
 
 
 def _place(table: Document) -> str:

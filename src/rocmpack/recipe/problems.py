@@ -14,6 +14,7 @@ from rocmpack.recipe.package_problems import (
 from rocmpack.recipe.schema import LISTS, Recipe, Source, Wanted
 from rocmpack.system.release import Release
 from rocmpack.system.rocm import is_moving_url
+from rocmpack.tree.paths import PREFIX, within
 
 MAX_PATH = 1024
 
@@ -25,11 +26,29 @@ _URL = re.compile(
 _APT_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
 _TARBALL = re.compile(r"(?:[A-Za-z0-9._+~-]|\{(?:release|version|series|family)\})+")
 _TARBALL_SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".tar.zst", ".tar")
+_SOURCE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
+# These go unquoted into PATH, a modulefile, a spec and sed's scripts.
+_DIRECTORY = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._+-]*(?:/[A-Za-z0-9_][A-Za-z0-9._+-]*)*")
+_DIRECTORY_HINT = "use letters, digits and . _ + - between the slashes, and no . or .."
+# Other packages' files are in these, so a prefix can only be below one of them.
+_SHARED = re.compile(
+    r"""/(?:home|media|mnt|opt|root|srv|usr|var) | /var/(?:cache|lib|local|log|opt)
+      | /usr(?:/local)?/(?:bin|etc|include|lib|lib32|lib64|libexec|local|sbin|share|src)""",
+    re.VERBOSE,
+)
+# These are links on some distro, or no place for programs.
+_NO_PLACE = re.compile(
+    r"/(?:boot|dev|etc|proc|run|sys|tmp|lib|lib64|s?bin|usr/lib64|usr/s?bin|var/run|var/tmp)(?:/|$)"
+)
 _SYMBOL_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
 
 
 def problems_of(recipe: Recipe) -> Problems:
     yield from _top_level_problems(recipe)
+    yield from _people_problems(recipe)
+    yield from _search_path_problems(recipe)
+    if recipe.prefix:
+        yield from _prefix_problems(recipe)
     yield from _range_problems(recipe)
     for source in recipe.source:
         yield from _source_problems(source)
@@ -42,9 +61,11 @@ def problems_of(recipe: Recipe) -> Problems:
 def _top_level_problems(recipe: Recipe) -> Problems:
     if not recipe.source:
         yield "the key source is missing", 'add a [[source]], or extends = "builtin:rpm"'
+    if not recipe.main_sources:
+        hint = 'add a [[source]] without a name, or extends = "builtin:rpm"'
+        yield "every source has a name, so none chooses the release", hint
     for name in (recipe.name, *recipe.sonames.values()):
         yield from name_problems(name)
-    yield from text_problems(recipe.maintainer)
     if not recipe.description:
         yield "the description is empty", "write one line, or remove the key"
     yield from _url_problems(recipe.homepage)
@@ -53,6 +74,41 @@ def _top_level_problems(recipe: Recipe) -> Problems:
             yield f"{version!r} is not a symbol version", "write it like GLIBC_2.34"
     if recipe.slim.prune_libraries and not recipe.slim.gfx:
         yield "prune_libraries is set, but no GPU is named", 'add gfx = ["gfx90a"] to [slim]'
+
+
+def _people_problems(recipe: Recipe) -> Problems:
+    if recipe.co_maintainers and not recipe.maintainer:
+        yield "there are co_maintainers, but no maintainer", "move the first one to maintainer"
+    for person in (*recipe.maintainers, *recipe.contributors):
+        if not person:
+            yield "a maintainer or a contributor is empty", 'write "Name <address>", or remove it'
+        yield from text_problems(person)
+
+
+def _search_path_problems(recipe: Recipe) -> Problems:
+    for directory in recipe.add_to_path:
+        if directory.startswith("/"):
+            hint = 'write a directory of the prefix, such as "lib/llvm/bin"'
+            yield f"add_to_path has {directory!r}, which is outside the prefix", hint
+        if not _DIRECTORY.fullmatch(directory) or len(directory) > MAX_PATH:
+            yield f"{directory!r} cannot stand in add_to_path", _DIRECTORY_HINT
+
+
+def _prefix_problems(recipe: Recipe) -> Problems:
+    prefix = recipe.prefix_at(Release(1, 0))
+    subject = f"the prefix {recipe.prefix!r}"
+    hint = 'give it a directory of its own, such as "/opt/rocm-releases/{version}"'
+    if not prefix.startswith("/"):
+        yield f"{subject} is a relative path", hint
+    if prefix == "/" or _NO_PLACE.match(prefix) or _SHARED.fullmatch(prefix):
+        yield f"{subject} belongs to the system", hint
+    if "{" in prefix:
+        hint = "the placeholders are {version}, {series}, {release}, {name} and {stem}"
+        yield f"{subject} has an unknown placeholder", hint
+    if not _DIRECTORY.fullmatch(prefix[1:]) or len(prefix) > MAX_PATH:
+        yield f"{subject} is not a plain path", _DIRECTORY_HINT
+    if within(prefix, PREFIX):
+        yield f"{subject} is in {PREFIX}, which a default package owns", hint
 
 
 def _range_problems(recipe: Recipe) -> Problems:
@@ -66,6 +122,9 @@ def _range_problems(recipe: Recipe) -> Problems:
 
 
 def _source_problems(source: Source) -> Problems:
+    if source.name and not _SOURCE_NAME.fullmatch(source.name):
+        hint = "use up to 40 letters, digits, _ and -"
+        yield f"{source.name!r} is not a name for a source", hint
     yield from _url_problems(source.url)
     if source.key_url:
         yield from _url_problems(source.key_url)

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, field, structs
 
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import ArchiveFormat, Half, Role
-from rocmpack.tree.paths import parent
+from rocmpack.tree.paths import PREFIX, parent
 from rocmpack.tree.patterns import matches_any
 
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -47,6 +47,7 @@ class Ranged(Table, frozen=True, kw_only=True):
 
 class Source(Ranged, frozen=True):
     url: str
+    name: str = ""  # a named source is used beside the unnamed one, which chooses the release
     rpms: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
@@ -197,6 +198,7 @@ class RpmAdditions(Additions, frozen=True):
 class Devel(Table, frozen=True):
     name: str = ""
     merge: bool = False
+    separate: bool = False
     description: str = ""
     licences: tuple[str, ...] = ()
     arch: ArchAdditions = ArchAdditions()
@@ -210,11 +212,20 @@ class Claim(Ranged, frozen=True):
     paths: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     gfx: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
     per: Literal["family", "gfx"] | None = None
+    separate: bool = False
     description: str = ""
     licences: tuple[str, ...] = ()
     arch: ArchAdditions = ArchAdditions()
     rpm: RpmAdditions = RpmAdditions()
+
+
+class Follows(Table, frozen=True):
+    """The hand-written package that users have, and that the recipe takes over."""
+
+    version: str  # the last one, as in 1:7.2.0-3
+    packages: Names  # the main one first
 
 
 class Recipe(Table, frozen=True):
@@ -222,6 +233,8 @@ class Recipe(Table, frozen=True):
     source: tuple[Source, ...] = ()
     schema: Literal[1] = 1
     maintainer: str = ""
+    co_maintainers: tuple[str, ...] = ()
+    contributors: tuple[str, ...] = ()
     description: str = "ROCm, the GPU compute stack, repacked from AMD's rpms"
     homepage: str = "https://rocm.docs.amd.com"
     epoch: Annotated[int, Meta(ge=0)] = 0
@@ -248,6 +261,9 @@ class Recipe(Table, frozen=True):
     devel: Devel = Devel()
     package: tuple[Claim, ...] = ()
     edit: tuple[TextEdit, ...] = ()
+    follows: Follows | None = None
+    prefix: str = ""  # empty for /opt/rocm
+    add_to_path: tuple[str, ...] = ()  # directories of the prefix, after bin
     base: str = field(default="", name="_base")  # the text of the built-in recipe that it rests on
 
     @property
@@ -257,8 +273,29 @@ class Recipe(Table, frozen=True):
     def builds(self, package_format: PackageFormat) -> bool:
         return package_format in self.formats
 
-    def source_for(self, release: Release) -> Source | None:
-        return next(iter(in_force(self.source, release)), None)
+    @property
+    def maintainers(self) -> tuple[str, ...]:
+        return (self.maintainer, *self.co_maintainers) if self.maintainer else ()
+
+    @property
+    def main_sources(self) -> tuple[Source, ...]:
+        """The unnamed sources, which say what releases there are."""
+        return tuple(source for source in self.source if not source.name)
+
+    def source_for(self, release: Release, name: str = "") -> Source | None:
+        sources = in_force(self.source, release)
+        return next((source for source in sources if source.name == name), None)
+
+    def named_sources_for(self, release: Release) -> list[Source]:
+        """The first source of each name whose range holds the release."""
+        first: dict[str, Source] = {}
+        for source in in_force(self.source, release):
+            if source.name:
+                first.setdefault(source.name, source)
+        return list(first.values())
+
+    def prefix_at(self, release: Release) -> str:
+        return filled(self.prefix, name_values(self.name) | release_values(release)) or PREFIX
 
     def waives(self, release: Release, rule: str, subject: str) -> bool:
         return any(waiver.covers(rule, subject) for waiver in in_force(self.waiver, release))

@@ -23,6 +23,7 @@ from rocmpack.recipe.schema import (
     rule_id,
 )
 from rocmpack.system import spdx
+from rocmpack.tree.paths import PREFIX
 
 Described = TypeVar("Described", Recipe, Devel, Claim)
 A = TypeVar("A", bound=Additions)
@@ -35,10 +36,17 @@ def tidied(recipe: Recipe, where: str) -> Recipe:
     for key in LISTS:
         changes[key] = tuple(_tidy_table(table, where) for table in getattr(recipe, key))
     changes["maintainer"] = _one_line(recipe.maintainer)
+    changes["co_maintainers"] = tuple(map(_one_line, recipe.co_maintainers))
+    changes["contributors"] = tuple(map(_one_line, recipe.contributors))
+    prefix = _directory(recipe.prefix)
+    changes["prefix"] = "" if prefix == PREFIX else prefix
+    changes["add_to_path"] = tuple(
+        _directory(directory).removeprefix(f"{PREFIX}/") for directory in recipe.add_to_path
+    )
     changes["slim"] = structs.replace(recipe.slim, gfx=_gpus(recipe.slim.gfx, where))
     if recipe.devel != _DEFAULT.devel:
         changes["devel"] = _tidy_metadata(recipe.devel)
-    is_from_rpms = all(source.format == "rpm" for source in recipe.source)
+    is_from_rpms = all(source.format == "rpm" for source in recipe.main_sources)
     if recipe.description == _DEFAULT.description and not is_from_rpms:
         changes["description"] = recipe.description.replace("rpms", "builds")
     return _tidy_metadata(structs.replace(recipe, **changes))
@@ -51,7 +59,8 @@ def _tidy_table(table: Ranged, where: str) -> Ranged:
         case Source():
             url = table.url.strip().rstrip("/")
             fingerprint = table.fingerprint.replace(" ", "").upper()
-            return structs.replace(table, url=url, fingerprint=fingerprint)
+            name = table.name.strip().lower()
+            return structs.replace(table, name=name, url=url, fingerprint=fingerprint)
         case Move():
             return structs.replace(table, source=table.source.rstrip("/"), to=table.to.rstrip("/"))
         case File() | Link():
@@ -59,7 +68,9 @@ def _tidy_table(table: Ranged, where: str) -> Ranged:
         case Waiver():
             return structs.replace(table, rule=rule_id(table.rule))
         case Claim():
-            claim = structs.replace(table, name=table.name.strip(), gfx=_gpus(table.gfx, where))
+            sources = tuple(name.strip().lower() for name in table.sources)
+            gfx = _gpus(table.gfx, where)
+            claim = structs.replace(table, name=table.name.strip(), gfx=gfx, sources=sources)
             return _tidy_metadata(claim)
     return table
 
@@ -88,6 +99,10 @@ def _tidy_additions(additions: A) -> A:
 
 def _gpus(typed: Iterable[str], where: str) -> tuple[str, ...]:
     return in_order(gpu for text in typed for gpu in parse_gpus(text, where))
+
+
+def _directory(typed: str) -> str:
+    return re.sub(r"(?<=[^/])/+$", "", typed.strip())
 
 
 def _one_line(text: str) -> str:
