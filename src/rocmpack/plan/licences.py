@@ -41,10 +41,11 @@ def licences_of_package(
     """SPDX terms, from the tags of its rpms and those `also` named, or else from its texts."""
     copies = [draft.placements[path] for path in package.licence_texts]
     archives = {*package.archives, *also, *(copy.archive for copy in copies)}
-    tags = {pin.licence for pin in lock.pins.archives if pin.name in archives}
-    if lock.pins.format != "rpm":
-        recognised = {copy.entry.licence for copy in copies if copy.entry.licence}
-        tags = recognised or tags - {""}
+    pins = [pin for pin in lock.pins.archives if pin.name in archives]
+    tagged = {pin.name for pin in pins if lock.pins.source_of(pin.name).has_licence_tags}
+    tags = {pin.licence for pin in pins if pin.name in tagged}
+    recognised = {copy.entry.licence for copy in copies if copy.archive not in tagged} - {""}
+    tags |= recognised or {pin.licence for pin in pins} - {""}
     expressions = [spdx.expression_for(tag) for tag in tags]
     return tuple(spdx.terms(expressions or [spdx.UNKNOWN]))
 
@@ -52,8 +53,7 @@ def licences_of_package(
 def _texts_by_name(upstream: Mapping[str, Placement]) -> dict[str, Placement]:
     """By their names in a package's licence directory."""
     texts: dict[str, Placement] = {}
-    candidates = [path for path, placement in upstream.items() if "share/" in placement.source]
-    for path in sorted(path for path in candidates if _is_text(upstream[path])):
+    for path in sorted(path for path, placement in upstream.items() if _is_text(placement)):
         name = _USUAL_PLACE.split(upstream[path].source, maxsplit=1)[-1]
         if name in texts:
             name = path.removeprefix(PREFIX).lstrip("/")
@@ -62,7 +62,8 @@ def _texts_by_name(upstream: Mapping[str, Placement]) -> dict[str, Placement]:
 
 
 def _is_text(placement: Placement) -> bool:
-    return is_licence_text(placement.source) and placement.entry.kind == "file"
+    source = placement.source
+    return "share/" in source and is_licence_text(source) and placement.entry.kind == "file"
 
 
 def _texts_for(archives: frozenset[str], texts: Mapping[str, Placement]) -> dict[str, Placement]:

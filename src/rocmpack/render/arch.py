@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import Finder, clashing_officials, provided_officials
 from rocmpack.render.relations import own_clashes, retired_names, without_repeats
 from rocmpack.system.distros import system_libraries
@@ -31,6 +31,10 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
         """The name of the script that shows the message."""
         return f"{self.name}.install" if self.message else ""
 
+    def tidied(self) -> "ArchPackage":
+        """What is required is not optional too."""
+        return structs.replace(self, optdepends=without_repeats(self.optdepends, self.depends))
+
 
 def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
     providers = provided_officials(plan, finder)
@@ -41,18 +45,18 @@ def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
         provided = sorted(official for official in providers if providers[official] == name)
         clashing = own_clashes(plan, name, clashes) + own_clashes(plan, name, rivals)
         replaces = _replaces(plan) if package.kind == "runtime" else ()
-        siblings = [f"{sibling}={full_version(plan)}" for sibling in package.requires]
-        depends = (*siblings, *distro_depends(plan, package.needs))
+        siblings = [f"{sibling}={plan.version}" for sibling in package.requires]
         derived[name] = ArchPackage(
             name=name,
             description=package.description,
             licences=package.licences,
-            depends=depends,
-            optdepends=without_repeats(_optdepends(plan, package), taken=depends),
+            depends=(*siblings, *distro_depends(plan, package.needs)),
+            optdepends=tuple(_optdepends(plan, package)),
             provides=_provides(plan, provided),
             conflicts=without_repeats([*provided, *replaces, *clashing]),
             replaces=replaces,
-        )
+            message=package.arch.message.strip("\n"),
+        ).tidied()
     return derived
 
 
@@ -91,4 +95,4 @@ def _provides(plan: Plan, officials: list[str]) -> tuple[str, ...]:
 
 
 def _replaces(plan: Plan) -> tuple[str, ...]:
-    return tuple(f"{name}<{full_version(plan)}" for name in retired_names(plan))
+    return tuple(f"{name}<{plan.version}" for name in retired_names(plan))

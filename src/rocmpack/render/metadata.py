@@ -3,17 +3,19 @@
 The PKGBUILD, `.SRCINFO`, the spec, lint and the summary all read this one value.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from msgspec import Struct, structs
 
 from rocmpack.plan.planner import Plan
-from rocmpack.recipe.schema import ArchAdditions, RpmAdditions, filled, name_values, release_values
+from rocmpack.recipe.schema import Additions, RpmAdditions, filled, name_values, release_values
 from rocmpack.render.arch import ArchPackage, derive_arch
 from rocmpack.render.overlaps import Finder
-from rocmpack.render.relations import answers_to, name_in, spaced, without_repeats
+from rocmpack.render.relations import name_in
 from rocmpack.render.rpm import RpmPackage, derive_rpm
+from rocmpack.system.distros import system_libraries
 from rocmpack.tree.paths import installed
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)
@@ -39,53 +41,18 @@ def derived_metadata(plan: Plan) -> dict[str, Metadata]:
 
 
 def metadata_of(plan: Plan) -> dict[str, Metadata]:
-    derived = derived_metadata(plan)
     arch = {}
     rpm = {}
-    for name, package in plan.packages.items():
-        arch[name] = _changed_arch(derived[name].arch, package.arch)
-        rpm[name] = _changed_rpm(derived[name].rpm, package.rpm)
-    return {
-        name: Metadata(_at_peace(arch[name], arch.values()), _at_peace(rpm[name], rpm.values()))
-        for name in plan.packages
-    }
+    for name, derived in derived_metadata(plan).items():
+        arch[name] = _changed(derived.arch, plan.packages[name].arch).tidied()
+        rpm[name] = _changed(derived.rpm, plan.packages[name].rpm).tidied()
+    _make_peace(arch)
+    _make_peace(rpm)
+    return {name: Metadata(arch[name], rpm[name]) for name in plan.packages}
 
 
-def _changed_arch(derived: ArchPackage, additions: ArchAdditions) -> ArchPackage:
-    depends = _changed(derived.depends, additions.depends)
-    optdepends = _changed(derived.optdepends, additions.optdepends)
-    backup = [path.removeprefix("/") for path in added(additions.backup)]
-    return structs.replace(
-        derived,
-        depends=depends,
-        optdepends=without_repeats(optdepends, taken=depends),
-        provides=_changed(derived.provides, additions.provides),
-        conflicts=_changed(derived.conflicts, additions.conflicts),
-        replaces=_changed(derived.replaces, additions.replaces),
-        groups=_changed(derived.groups, additions.groups),
-        backup=tuple(dict.fromkeys(backup)),
-        message=additions.message.strip("\n"),
-    )
-
-
-def _changed_rpm(derived: RpmPackage, additions: RpmAdditions) -> RpmPackage:
-    def changed(entries: Sequence[str], changes: Sequence[str]) -> tuple[str, ...]:
-        return _changed(entries, [spaced(change) for change in changes])
-
-    requires = changed(derived.requires, additions.requires)
-    recommends = without_repeats(changed(derived.recommends, additions.recommends), taken=requires)
-    config = set(derived.config) - set(map(installed, removed(additions.config)))
-    config.update(map(installed, added(additions.config)))
-    return structs.replace(
-        derived,
-        requires=requires,
-        recommends=recommends,
-        suggests=without_repeats(derived.suggests, taken=requires + recommends),
-        provides=changed(derived.provides, additions.provides),
-        conflicts=changed(derived.conflicts, additions.conflicts),
-        obsoletes=changed(derived.obsoletes, additions.obsoletes),
-        config=tuple(sorted(config)),
-    )
+def lists_of(additions: Additions) -> dict[str, tuple[str, ...]]:
+    return {key: items for key, items in structs.asdict(additions).items() if key != "message"}
 
 
 def added(changes: Iterable[str]) -> list[str]:
@@ -96,25 +63,53 @@ def removed(changes: Iterable[str]) -> list[str]:
     return [change.removeprefix("!") for change in changes if change.startswith("!")]
 
 
-def _changed(derived: Sequence[str], changes: Sequence[str]) -> tuple[str, ...]:
-    """An added entry takes the place of a derived one of its name, unless that has a version."""
-    unwanted = list(map(name_in, removed(changes)))
-    restated = set(map(name_in, added(changes)))
-    kept = []
-    for entry in derived:
-        if any(answers_to(entry, name) for name in unwanted):
-            continue
-        if entry.partition(": ")[0] not in restated:
-            kept.append(entry)
-    return tuple(dict.fromkeys([*kept, *added(changes)]))
+def as_entry(additions: Additions, key: str, item: str) -> str:
+    """An item of the recipe, as the metadata spells it."""
+    if key == "backup":
+        return item.removeprefix("/")
+    if key == "config":
+        return installed(item)
+    if isinstance(additions, RpmAdditions):  # rpm wants a space on each side of an operator
+        return re.sub(r" ?([<>]=?|=) ?", r" \1 ", item)
+    return item
 
 
-def _at_peace(package: Described, everyone: Iterable[Described]) -> Described:
+def answers_to(entry: str, name: str) -> bool:
+    """RPM's entry for a library also goes by its soname, and by the name of Fedora's package."""
+    if not entry.endswith("(64bit)"):
+        return name == name_in(entry)
+    soname = entry.partition("(")[0]
+    provider = system_libraries().get(soname)
+    if provider and provider.fedora == name:
+        return True
+    return name in (entry, soname, f"{soname}()(64bit)")
+
+
+def _changed(package: Described, additions: Additions) -> Described:
+    lists = {}
+    for key, changes in lists_of(additions).items():
+        new = [as_entry(additions, key, item) for item in added(changes)]
+        unwanted = [as_entry(additions, key, item) for item in removed(changes)]
+        lists[key] = _changed_list(getattr(package, key), new, unwanted)
+    return structs.replace(package, **lists)
+
+
+def _changed_list(derived: Sequence[str], new: list[str], unwanted: list[str]) -> tuple[str, ...]:
+    """A new entry takes the place of a derived one of its name, unless that has a version."""
+    restated = set(map(name_in, new))
+    kept = [entry for entry in derived if entry.partition(": ")[0] not in restated]
+    for name in map(name_in, unwanted):
+        kept = [entry for entry in kept if not answers_to(entry, name)]
+    return tuple(dict.fromkeys(kept + new))
+
+
+def _make_peace(packages: dict[str, Described]) -> None:
     """Packages that divide one tree must install together, whatever each conflicts with."""
-    ours = {package.name}
-    for sibling in everyone:
-        if sibling.name != package.name:
-            ours.add(sibling.name)
-            ours.update(map(name_in, sibling.provides))
-    conflicts = tuple(entry for entry in package.conflicts if entry not in ours)
-    return structs.replace(package, conflicts=conflicts)
+    for key, package in packages.items():
+        ours = {package.name}
+        for sibling in packages.values():
+            if sibling is not package:
+                ours.add(sibling.name)
+                ours.update(map(name_in, sibling.provides))
+        conflicts = tuple(entry for entry in package.conflicts if entry not in ours)
+        packages[key] = structs.replace(package, conflicts=conflicts)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from msgspec import Struct
@@ -62,18 +62,15 @@ class Finder:
                 return None
         return min(found, key=lambda placement: placement.role != "runtime", default=None)
 
-    def packages_with(self, markers: Iterable[str]) -> set[str]:
-        """The packages that have one of these, or something in one that is a directory."""
-        names = set()
-        for placement in filter(None, map(self.find, markers)):
-            names.add(placement.package)
-            if placement.entry.kind == "dir":
-                names.update(self._packages_in(placement.entry.path))
-        return names
-
-    def _packages_in(self, directory: str) -> list[str]:
-        packages = self._plan.packages.values()
-        return [package.name for package in packages if paths_in(directory, package)]
+    def clashes(self, markers: Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
+        """For each of our packages, the names of which it has a marker, or something in one."""
+        clashes = defaultdict(set)
+        for name, found_by in markers.items():
+            for placement in filter(None, map(self.find, found_by)):
+                for package in self._plan.packages.values():
+                    if package.name == placement.package or paths_in(placement.entry.path, package):
+                        clashes[package.name].add(name)
+        return clashes
 
 
 def paths_in(directory: str, package: Package) -> tuple[str, ...]:
@@ -120,35 +117,28 @@ def _has_members(meta: str, provided: dict[str, str]) -> bool:
 
 def clashing_officials(finder: Finder) -> dict[str, set[str]]:
     """For each package, Arch's official ones that have some of the same files."""
-    clashes = defaultdict(set)
-    for name, markers in officials.arch().packages.items():
-        more = _overlaps().arch.get(name, ())
-        for package in finder.packages_with([*markers, *more, f"include/{name}"]):
-            clashes[package].add(name)
-    return clashes
+    markers = {}
+    for name, own in officials.arch().packages.items():
+        markers[name] = [*own, *_overlaps().arch.get(name, ()), f"include/{name}"]
+    return finder.clashes(markers)
 
 
 def clashing_rpms(plan: Plan, finder: Finder) -> dict[str, set[str]]:
     """For each package, AMD's rpms of the same files."""
-    if plan.lock.pins.format == "tarball":
+    if plan.lock.pins.main.is_bare_tree:
         return _rpms_by_contents(plan, finder)
     clashes = {plan.runtime.name: {pin.name for pin in plan.sources}}
     for name, package in plan.packages.items():
         if plan.runtime.name not in plan.with_required(name):
-            clashes[name] = _archives_of(plan, package)
-    if plan.lock.pins.format == "deb":
-        return {package: set(map(_rpm_of_deb, debs)) for package, debs in clashes.items()}
+            clashes[name] = set(package.archives)
+    if plan.lock.pins.main.format == "deb":
+        return {package: set(map(_rpm_name, debs)) for package, debs in clashes.items()}
     return clashes
 
 
-def _archives_of(plan: Plan, package: Package) -> set[str]:
-    placements = [plan.placements[path] for path in package.paths]
-    files = [placement for placement in placements if placement.entry.kind != "dir"]
-    return {file.archive for file in files if file.archive and not file.copy_of}
-
-
-def _rpm_of_deb(name: str) -> str:
-    return re.sub(r"-dev(?=[0-9.]*$)", "-devel", name)
+def _rpm_name(archive: str) -> str:
+    """A deb has the rpm's name, but for its `-dev`."""
+    return re.sub(r"-dev(?=[0-9.]*$)", "-devel", archive)
 
 
 def _rpms_by_contents(plan: Plan, finder: Finder) -> dict[str, set[str]]:
@@ -160,8 +150,4 @@ def _rpms_by_contents(plan: Plan, finder: Finder) -> dict[str, set[str]]:
         if plan.release.is_in(table.releases):
             for name, more in table.markers.items():
                 markers[filled(name, release_values(plan.release))] += more
-    clashes = defaultdict(set)
-    for name, found_by in markers.items():
-        for package in finder.packages_with(found_by):
-            clashes[package].add(name)
-    return clashes
+    return finder.clashes(markers)

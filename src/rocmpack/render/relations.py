@@ -1,50 +1,24 @@
 """Entries of depends, provides and their kin, in Arch's spelling and in RPM's."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import filled, name_values
-from rocmpack.system.distros import system_libraries
+from rocmpack.system.relations import Relation
 from rocmpack.system.release import Release
-
-_OPERATOR = re.compile(r" ?([<>]=?|=) ?")
 
 
 def name_in(entry: str) -> str:
-    """`rocblas` for `rocblas=6.1.0`, `rocblas >= 6` and `rocblas: a reason`."""
-    if entry.startswith("("):  # one of RPM's choices, which has no one name
-        return entry
-    return re.split(r"[<>=\s]|: ", entry, maxsplit=1)[0]
-
-
-def answers_to(entry: str, name: str) -> bool:
-    """RPM's entry for a library also goes by its soname, and by the name of Fedora's package."""
-    if name_in(entry) == name:
-        return True
-    if not entry.endswith("(64bit)"):
-        return False
-    soname = entry.partition("(")[0]
-    provider = system_libraries().get(soname)
-    if provider and provider.fedora == name:
-        return True
-    return name in (soname, f"{soname}()(64bit)")
-
-
-def spaced(entry: str) -> str:
-    """RPM wants a space on each side of an operator."""
-    return _OPERATOR.sub(r" \1 ", entry)
+    return Relation.parse(entry).name
 
 
 def without_repeats(entries: Iterable[str], taken: Iterable[str] = ()) -> tuple[str, ...]:
     """The first entry for each name that is not taken."""
-    names = set(map(name_in, taken))
-    firsts = []
+    taken_names = set(map(name_in, taken))
+    firsts: dict[str, str] = {}
     for entry in entries:
-        if name_in(entry) not in names:
-            names.add(name_in(entry))
-            firsts.append(entry)
-    return tuple(firsts)
+        firsts.setdefault(name_in(entry), entry)
+    return tuple(entry for name, entry in firsts.items() if name not in taken_names)
 
 
 def own_clashes(plan: Plan, package: str, clashes: Mapping[str, set[str]]) -> list[str]:

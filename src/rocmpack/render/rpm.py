@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.host import AMD_GPU_IDS, SYSTEM_GPU_IDS
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import Finder, clashing_rpms, paths_in
 from rocmpack.render.relations import own_clashes, retired_names, without_repeats
 from rocmpack.system.distros import system_libraries
@@ -28,22 +28,27 @@ class RpmPackage(Struct, frozen=True, kw_only=True):
     obsoletes: tuple[str, ...]
     config: tuple[str, ...]
 
+    def tidied(self) -> "RpmPackage":
+        """A name is wanted once, in the strongest way."""
+        recommends = without_repeats(self.recommends, self.requires)
+        suggests = without_repeats(self.suggests, self.requires + recommends)
+        return structs.replace(self, recommends=recommends, suggests=suggests)
+
 
 def derive_rpm(plan: Plan, finder: Finder) -> dict[str, RpmPackage]:
     clashes = clashing_rpms(plan, finder)
     derived = {}
     for name, package in plan.packages.items():
-        requires = without_repeats(_requires(plan, package))
         derived[name] = RpmPackage(
             name=package.rpm_name,
-            requires=requires,
-            recommends=without_repeats(_recommends(package.needs), taken=requires),
+            requires=without_repeats(_requires(plan, package)),
+            recommends=tuple(_recommends(package.needs)),
             suggests=_suggests(plan, package),
             provides=_provides(plan, package),
             conflicts=tuple(own_clashes(plan, name, clashes)),
             obsoletes=_obsoletes(plan) if package.kind == "runtime" else (),
             config=_config(plan, package),
-        )
+        ).tidied()
     return derived
 
 
@@ -60,7 +65,7 @@ def library_capabilities(needs: Dependencies) -> list[str]:
 
 def _requires(plan: Plan, package: Package) -> Iterator[str]:
     for sibling in package.requires:
-        yield f"{plan.packages[sibling].rpm_name} = {full_version(plan)}"
+        yield f"{plan.packages[sibling].rpm_name} = {plan.version}"
     yield from library_capabilities(package.needs)
     link = plan.placements.get(AMD_GPU_IDS)
     if link and link.package == package.name:
@@ -85,12 +90,12 @@ def _suggests(plan: Plan, package: Package) -> tuple[str, ...]:
 
 def _provides(plan: Plan, package: Package) -> tuple[str, ...]:
     if package.kind == "devel" and ".a\n" in "\n".join(package.paths):
-        return (f"{plan.recipe.name}-static = {full_version(plan)}",)
+        return (f"{plan.recipe.name}-static = {plan.version}",)
     return ()
 
 
 def _obsoletes(plan: Plan) -> tuple[str, ...]:
-    return tuple(f"{name} < {full_version(plan)}" for name in retired_names(plan))
+    return tuple(f"{name} < {plan.version}" for name in retired_names(plan))
 
 
 def _config(plan: Plan, package: Package) -> tuple[str, ...]:

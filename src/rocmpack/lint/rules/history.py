@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.lint.rules.intent import _KIND_NAMES
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.tree.paths import shown
+
+_KIND_NAMES = {"dir": "a directory", "link": "a link"}
 
 
 class Upgrade(Struct, frozen=True):
@@ -19,19 +20,16 @@ def version_falls(upgrade: Upgrade) -> Problems:
 
     This happens when a lock is pinned afresh after a merge, or when the epoch is removed.
     """
-    before, after = upgrade.before, upgrade.after
-    if after.recipe.epoch != before.recipe.epoch:
-        falls = after.recipe.epoch < before.recipe.epoch
-        hint = f"set epoch = {before.recipe.epoch} again; an epoch can never be lowered"
-    elif after.release != before.release:
-        falls = after.release < before.release
-        hint = f"if going back is meant, set epoch = {before.recipe.epoch + 1} in the recipe"
+    before, after = upgrade.before.version, upgrade.after.version
+    if after >= before:
+        return
+    if after.epoch != before.epoch:
+        hint = f"set epoch = {before.epoch} again; an epoch can never be lowered"
+    elif after.version != before.version:
+        hint = f"if going back is meant, set epoch = {before.epoch + 1} in the recipe"
     else:
-        falls = after.lock.pins.pkgrel < before.lock.pins.pkgrel
-        hint = f"run rocmpack render --pkgrel {before.lock.pins.pkgrel + 1}"
-    if falls:
-        message = f"the version falls from {full_version(before)} to {full_version(after)}"
-        yield Problem(full_version(after), message, hint)
+        hint = f"run rocmpack render --pkgrel {int(before.release) + 1}"
+    yield Problem(str(after), f"the version falls from {before} to {after}", hint)
 
 
 @rule("path-changed-kind", "error", "upgrade")

@@ -1,18 +1,24 @@
 """Rules on what a recipe's `[arch]` and `[rpm]` tables do to the derived metadata."""
 
-from collections.abc import Iterable, Iterator
-
-from msgspec import structs
+from collections.abc import Iterable
 
 from rocmpack.lint.rule import Problem, Problems, rule
 from rocmpack.messages import suggestion
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.recipe.schema import ArchAdditions, RpmAdditions
-from rocmpack.render.arch import library_packages
-from rocmpack.render.metadata import added, derived_metadata, metadata_of, removed
-from rocmpack.render.relations import answers_to, name_in
-from rocmpack.render.rpm import library_capabilities
+from rocmpack.recipe.schema import Additions
+from rocmpack.render.arch import ArchPackage, library_packages
+from rocmpack.render.metadata import (
+    added,
+    answers_to,
+    as_entry,
+    derived_metadata,
+    lists_of,
+    metadata_of,
+    removed,
+)
+from rocmpack.render.relations import name_in
+from rocmpack.render.rpm import RpmPackage, library_capabilities
 from rocmpack.tree.paths import installed
 
 
@@ -23,12 +29,8 @@ def removed_dependency(plan: Plan) -> Problems:
     That is a library that one of its binaries needs, or a sibling. To name another provider of a
     library on Arch, use `[sonames]`.
     """
-    packages = [
-        package
-        for package in plan.packages.values()
-        if removed(package.arch.depends) or removed(package.rpm.requires)
-    ]
-    if not packages:
+    packages = plan.packages.values()
+    if not any(removed(package.arch.depends + package.rpm.requires) for package in packages):
         return
     metadata = metadata_of(plan)
     for package in packages:
@@ -70,47 +72,33 @@ def unmatched_metadata(plan: Plan) -> Problems:
     Either `!name` takes away what the package does not have, or `backup` or `config` names a
     path that is not one of that package's files.
     """
-    packages = [
-        package
-        for package in plan.packages.values()
-        if package.arch != ArchAdditions() or package.rpm != RpmAdditions()
-    ]
-    if not packages:
-        return
-    derived = derived_metadata(plan)
+    packages = [package for package in plan.packages.values() if _has_changes(package)]
+    derived = derived_metadata(plan) if packages else {}
     for package in packages:
         if plan.recipe.builds("arch"):
-            has = structs.asdict(derived[package.name].arch)
-            yield from _idle_removals(package, "arch", package.arch, has)
+            yield from _idle_removals(package, "arch", derived[package.name].arch)
             backup = ["/" + path.removeprefix("/") for path in added(package.arch.backup)]
             yield from _absent_files(plan, package, "arch.backup", backup)
         if plan.recipe.builds("rpm"):
-            has = structs.asdict(derived[package.name].rpm)
-            yield from _idle_removals(package, "rpm", package.rpm, has)
+            yield from _idle_removals(package, "rpm", derived[package.name].rpm)
             config = map(installed, added(package.rpm.config))
             yield from _absent_files(plan, package, "rpm.config", config)
 
 
-def _idle_removals(
-    package: Package,
-    table: str,
-    additions: ArchAdditions | RpmAdditions,
-    derived: dict[str, tuple[str, ...]],
-) -> Problems:
-    for key, item in _removals(additions):
-        if key == "config":
-            is_there = installed(item) in derived[key]
-        else:
-            is_there = any(answers_to(entry, name_in(item)) for entry in derived[key])
-        if not is_there:
-            hint = suggestion(item, map(name_in, derived[key]), f"remove !{item}")
-            yield Problem(item, f"{package.name} has no {item} in {table}.{key} to take away", hint)
+def _has_changes(package: Package) -> bool:
+    return any(lists_of(package.arch).values()) or any(lists_of(package.rpm).values())
 
 
-def _removals(additions: ArchAdditions | RpmAdditions) -> Iterator[tuple[str, str]]:
-    for key, changes in structs.asdict(additions).items():
-        if key != "message":
-            yield from ((key, item) for item in removed(changes))
+def _idle_removals(package: Package, table: str, derived: ArchPackage | RpmPackage) -> Problems:
+    additions: Additions = getattr(package, table)
+    for key, changes in lists_of(additions).items():
+        entries = getattr(derived, key)
+        for item in removed(changes):
+            name = name_in(as_entry(additions, key, item))
+            if not any(answers_to(entry, name) for entry in entries):
+                message = f"{package.name} has no {item} in {table}.{key} to take away"
+                hint = suggestion(item, map(name_in, entries), f"remove !{item}")
+                yield Problem(item, message, hint)
 
 
 def _absent_files(plan: Plan, package: Package, key: str, paths: Iterable[str]) -> Problems:
