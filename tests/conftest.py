@@ -1,3 +1,4 @@
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.needing import need
+from support.needing import need, shared
 from support.project import Project
 from support.server import serve
 
@@ -21,6 +22,23 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=20_000
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A bare `pytest` on a user's machine leaves out what takes long or downloads much."""
+    is_chosen = config.option.markexpr or config.args_source is pytest.Config.ArgsSource.ARGS
+    if is_chosen or os.environ.get("CI") == "true":
+        return
+    for item in items:
+        if item.get_closest_marker("slow") or item.get_closest_marker("standin"):
+            item.add_marker(
+                pytest.mark.skip("slow: runs with CI=true, or with -m 'slow or standin'")
+            )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("standin"):
+        shared("mirror/build")
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ from rocmpack.lint.contents import Contents, Origin
 from rocmpack.lock.scan import Scan
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.plan.unpack import Clash
-from rocmpack.system.relations import is_devel_name, related_name
+from rocmpack.system.relations import Version, is_devel_name, related_name
 from rocmpack.system.release import release_of_rpm
 from rocmpack.system.rocm import rocm_library
 from rocmpack.tree.entry import Entry
@@ -129,12 +129,11 @@ def _read_tar(path: Path) -> Artifact:
 
 
 def _arch_origin(info: dict[str, list[str]], path: Path) -> Origin:
-    without_epoch = info.get("pkgver", [""])[0].rpartition(":")[2]
-    version, _, build = without_epoch.rpartition("-")
+    version = Version.parse(info.get("pkgver", [""])[0])
     return Origin(
         name=info.get("pkgname", [path.name])[0],
-        version=version,
-        build=build,
+        version=version.version,
+        build=version.release,
         requires=tuple(info.get("depend", ())),
         conflicts=tuple(info.get("conflict", ())),
         provides=tuple(info.get("provides", ())),
