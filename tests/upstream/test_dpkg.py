@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocmpack.messages import DamagedError
+from rocmpack.system.relations import Relation, Version
+from rocmpack.upstream.indexes import dpkg
 from rocmpack.upstream.indexes.apt import parse_index, split_clearsigned
-from rocmpack.upstream.indexes.dpkg import compare_versions, parse_relations
-from rocmpack.upstream.indexes.requirement import Capability, Rich
+from rocmpack.upstream.indexes.dpkg import parse_relations
+from rocmpack.upstream.indexes.requirement import Rich
 from support.needing import need, shared
 
 SIGNS = {-1: "lt", 0: "eq", 1: "gt"}
@@ -19,6 +21,10 @@ STANZA = (
     "Package: a\nVersion: 1:2.0-3\nArchitecture: amd64\nDepends: b (>= 1) | c, d\n"
     f"Description: text\n more\nFilename: pool/a.deb\nSize: 5\nSHA256: {'0' * 64}\n"
 )
+
+
+def compare_versions(first, second):
+    return dpkg.compare_versions(Version.parse(first), Version.parse(second))
 
 
 def disagreements_with_dpkg(listed):
@@ -49,12 +55,12 @@ def test_real_and_awkward_versions_are_ordered_as_by_dpkg():
 @pytest.mark.parametrize(
     ("field", "expected"),
     [
-        ("a", Capability("a")),
-        (" a:any ,", Capability("a")),
-        ("a(=1:2-3~4)", Capability("a", "=", "1:2-3~4")),
-        ("a\n(<< 2)", Capability("a", "<", "2")),
-        ("a (< 2)", Capability("a", "<=", "2")),
-        ("a (>> 2) | b", Rich("or", (Capability("a", ">", "2"), Capability("b")))),
+        ("a", Relation("a")),
+        (" a:any ,", Relation("a")),
+        ("a(=1:2-3~4)", Relation("a", "=", "1:2-3~4")),
+        ("a\n(<< 2)", Relation("a", "<", "2")),
+        ("a (< 2)", Relation("a", "<=", "2")),
+        ("a (>> 2) | b", Rich("or", (Relation("a", ">", "2"), Relation("b")))),
     ],
 )
 def test_relation_is_read(field, expected):
@@ -71,13 +77,13 @@ def test_real_index_is_read_whole():
     with shared("data/apt/debian-experimental-rocm.Packages").open("rb") as file:
         offers = parse_index(file)
     assert len(offers) == 129
-    assert offers[1].requires == (Capability("libhsa-amd-aqlprofile64-1", "=", "7.2.4+ds-1~exp3"),)
+    assert offers[1].requires == (Relation("libhsa-amd-aqlprofile64-1", "=", "7.2.4+ds-1~exp3"),)
 
 
 @given(st.permutations(STANZA.replace("\n more", "").splitlines()), st.sampled_from(["\n", "\r\n"]))
 def test_order_of_fields_and_line_ends_do_not_matter(lines, end):
     [offer] = parse_index(io.BytesIO(end.join(lines).encode()))
-    assert (offer.name, offer.version, offer.evr, offer.size) == ("a", "2.0", "1:2.0-3", 5)
+    assert (offer.name, offer.version, offer.size) == ("a", Version(1, "2.0", "3"), 5)
     assert len(offer.requires) == 2
 
 
@@ -91,8 +97,8 @@ def test_damaged_stanza_is_refused_or_gives_plain_facts(at, lost, junk):
         return
     for offer in offers:
         assert offer.location.endswith(".deb")
-        assert (offer.name + offer.evr + offer.location).isprintable()
-        assert compare_versions(offer.evr, offer.evr) == 0
+        assert (offer.name + str(offer.version) + offer.location).isprintable()
+        assert dpkg.compare_versions(offer.version, offer.version) == 0
 
 
 def test_dashes_and_trailing_spaces_of_a_signed_text_are_undone():

@@ -3,13 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocmpack.messages import DamagedError
-from rocmpack.upstream.indexes.requirement import Capability, Rich, parse_rich
+from rocmpack.system.relations import Relation
+from rocmpack.upstream.indexes.requirement import Rich, parse_rich
 
 OPERATORS = ["and", "or", "if", "unless", "with", "without"]
 names = st.sampled_from(["a", "perl(A::B)", "libc.so.6(GLIBC_2.34)(64bit)"])
 comparisons = st.sampled_from(["<", ">=", "="])
 versions = st.sampled_from(["1", "2:1.0~rc-3"])
-capabilities = names.map(Capability) | st.builds(Capability, names, comparisons, versions)
+capabilities = names.map(Relation) | st.builds(Relation, names, comparisons, versions, st.just(""))
 requirements = st.recursive(
     capabilities,
     lambda inner: st.builds(Rich, st.sampled_from(OPERATORS), st.tuples(inner, inner)),
@@ -18,7 +19,7 @@ requirements = st.recursive(
 
 
 def spelled(need):
-    if isinstance(need, Capability):
+    if isinstance(need, Relation):
         return str(need)
     return "( " + f" {need.operator} ".join(map(spelled, need.operands)) + " )"
 

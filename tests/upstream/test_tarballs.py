@@ -178,7 +178,7 @@ def test_fault_that_happens_once_is_overcome(project, server, fault):
         ("403", "answered 403"),
         ("flip", "damaged"),
         ("login", "web page"),
-        ("endless", "past the limit"),
+        ("endless", "larger than"),
     ],
 )
 def test_fault_that_persists_pins_nothing(project, server, fault, cause):

@@ -29,7 +29,7 @@ def fetch(into: Path | None, name: str | None, every: bool) -> None:
     for plan, archives in fetched:
         directory = into or workspace.out(plan.recipe.name)
         link_sources(plan, archives, directory)
-        lines.append(f"Linked {counted(len(archives), plan.lock.pins.format)} into {directory}")
+        lines.append(f"Linked {counted(len(archives), plan.lock.pins.noun)} into {directory}")
     console.say(lines)
 
 
@@ -67,6 +67,5 @@ def _sizes_in(store: Cache, section: str) -> list[int]:
     sizes = []
     for file in store.files(section):
         with suppress(FileNotFoundError):  # another run may rename or prune it meanwhile
-            if file.suffix != ".lock":
-                sizes.append(file.stat().st_size)
+            sizes.append(file.stat().st_size)
     return sizes

@@ -171,6 +171,5 @@ def _timeout() -> float:
 
 
 def cached_archives(plan: Plan, pins: Sequence[Pin]) -> dict[str, Path]:
-
     with gathering() as gatherer:
         return gatherer.pinned(plan.lock.pins, pins)

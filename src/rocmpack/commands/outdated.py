@@ -17,7 +17,7 @@ class Outlook(Struct, frozen=True):
 
 
 def outlook_of(recipe: Recipe, pins: Pins, gatherer: Gatherer) -> Outlook:
-    catalogue = Catalogue(recipe, gatherer.transport, gatherer.store_metadata)
-    newer = catalogue.newer_than(parse_release(pins.release), gatherer.observer.note)
+    catalogue = Catalogue(recipe, gatherer)
+    newer = catalogue.newer_than(parse_release(pins.release))
     republished = [] if newer else catalogue.replaced(pins)
     return Outlook(recipe.name, pins.release, list(map(str, newer)), republished)

@@ -248,8 +248,8 @@ def check_pins(pins: Pins) -> Pins:
     try:
         return msgspec.convert(msgspec.to_builtins(pins), Pins)
     except (msgspec.ValidationError, UnicodeError) as error:
-        message = f"these {pins.format}s cannot be pinned: {error}"
-        raise RocmpackError(message, f"check that they are ROCm's {pins.format}s") from error
+        message = f"these {pins.noun}s cannot be pinned: {error}"
+        raise RocmpackError(message, f"check that they are ROCm's {pins.noun}s") from error
 
 
 def format_pins(pins: Pins) -> bytes:
@@ -304,7 +304,7 @@ def parse_lock(files: Mapping[str, bytes], where: str) -> Lock:
         texts[name] = text
     # Any other stray file is the user's, and does no harm.
     if strays := [name for name in files.keys() - texts.keys() if name.startswith("files/")]:
-        raise TornLockError(f"{where}/{min(strays)} belongs to no pinned {pins.format}", hint)
+        raise TornLockError(f"{where}/{min(strays)} belongs to no pinned {pins.noun}", hint)
 
     inventories, scripts = {}, {}
     for pin in pins.archives:

@@ -1,7 +1,7 @@
 """The recipe's choices that decide which archives are taken, and whether a `bump` is due."""
 
 from rocmpack.gpu.targets import tarball_family
-from rocmpack.lock.pins import Pins
+from rocmpack.lock.pins import PinnedSource, Pins
 from rocmpack.messages import some
 from rocmpack.recipe.schema import Recipe, Source, digest_of
 from rocmpack.system.release import Release, parse_release
@@ -28,10 +28,11 @@ def staleness(recipe: Recipe, pins: Pins) -> str:
     """Why the pins no longer follow from the recipe; empty if they do."""
     release = parse_release(pins.release)
     source = source_at(recipe, release)
-    if source is None or digest_of(source) != pins.source:
-        return _source_change(recipe, source, pins)
-    if pins.gfx and not (recipe.slim.gfx and set(recipe.slim.gfx) <= set(pins.gfx)):
-        return f"{recipe.path} asks for more GPUs than the lock has ({some(pins.gfx)})"
+    pinned = pins.main
+    if source is None or digest_of(source) != pinned.digest:
+        return _source_change(recipe, source, pinned)
+    if pinned.gfx and not (recipe.slim.gfx and set(recipe.slim.gfx) <= set(pinned.gfx)):
+        return f"{recipe.path} asks for more GPUs than the lock has ({some(pinned.gfx)})"
     for pin in pins.archives:
         if pin.needed_for and is_settled(pin.needed_for, recipe, release):
             return f"{pin.name} was pinned for {pin.needed_for}, which {recipe.path} now settles"
@@ -40,8 +41,8 @@ def staleness(recipe: Recipe, pins: Pins) -> str:
     return ""
 
 
-def _source_change(recipe: Recipe, source: Source | None, pins: Pins) -> str:
-    pinned = [pin.filename for pin in pins.tarball]
-    if source and source.tarballs and pinned and not set(source.tarballs) <= set(pinned):
-        return f"{recipe.path} asks for {some(source.tarballs)}, but the lock has {some(pinned)}"
+def _source_change(recipe: Recipe, source: Source | None, pinned: PinnedSource) -> str:
+    tarballs = [pin.filename for pin in pinned.tarball]
+    if source and tarballs and not set(source.tarballs) <= set(tarballs):
+        return f"{recipe.path} asks for {some(source.tarballs)}, but the lock has {some(tarballs)}"
     return f"the source in {recipe.path} has changed since the lock was written"

@@ -24,16 +24,16 @@ def nvchecker_entry(plan: Plan) -> str:
 
 
 def _watch(plan: Plan) -> Watch:
-    pins = plan.lock.pins
-    source = plan.recipe.source_for(plan.release) or Source(url=pins.url)
+    pinned = plan.lock.pins.main
+    source = plan.recipe.source_for(plan.release) or Source(url=pinned.url)
     if not source.is_shared:
         return Watch(f"{source.listing_url}/", _directories(source))
-    if pins.format == "tarball":
-        return Watch(f"{pins.url}/", _tarballs(plan))
-    if pins.format == "deb":
-        index = f"{pins.url}/dists/{source.suite}/{source.component}/binary-amd64/Packages"
+    if pinned.format == "tarball":
+        return Watch(f"{pinned.url}/", _tarballs(plan))
+    if pinned.format == "deb":
+        index = f"{pinned.url}/dists/{source.suite}/{source.component}/binary-amd64/Packages"
         return Watch(index, rf"Filename: \S*/{_CORE}[\d.]*_({_NUMBER})(?:\.\d+)?-")
-    return Watch(f"{pins.url}/", rf'href="(?:[^"]*/)?{_CORE}[\d.]*-({_NUMBER})(?:\.\d+)?-')
+    return Watch(f"{pinned.url}/", rf'href="(?:[^"]*/)?{_CORE}[\d.]*-({_NUMBER})(?:\.\d+)?-')
 
 
 def _directories(source: Source) -> str:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from rocmpack.lock.pins import Pin, Pins
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.system import spdx
 
 Component = dict[str, object]
@@ -20,7 +20,7 @@ def sbom(plan: Plan) -> str:
         "type": "library",
         "bom-ref": name,
         "name": name,
-        "version": full_version(plan),
+        "version": str(plan.version),
         "components": [_package_component(package, plan) for package in packages],
     }
     document = {
@@ -42,7 +42,7 @@ def _package_component(package: Package, plan: Plan) -> Component:
         "type": "library",
         "bom-ref": _reference(package.name),
         "name": package.name,
-        "version": full_version(plan),
+        "version": str(plan.build_of(package.name).version),
         "description": package.description,
         "licenses": _licences(spdx.conjunction(list(package.licences))),
     }
@@ -78,10 +78,10 @@ def _archive_component(pin: Pin, pins: Pins) -> Component:
 
 def _purl(pin: Pin, pins: Pins) -> str:
     named = f"amd/{quote(pin.name)}@{quote(_version(pin))}"
-    if pins.format == "rpm":
+    if pin.filename.endswith(".rpm"):
         architecture = "noarch" if pin.filename.endswith(".noarch.rpm") else "x86_64"
         return f"pkg:rpm/{named}?arch={architecture}"
-    if pins.format == "deb":
+    if pin.filename.endswith(".deb"):
         architecture = "all" if pin.filename.endswith("_all.deb") else "amd64"
         return f"pkg:deb/{named}?arch={architecture}"
     address = quote(_url(pin, pins), safe=":")
@@ -93,7 +93,7 @@ def _version(pin: Pin) -> str:
 
 
 def _url(pin: Pin, pins: Pins) -> str:
-    return f"{pins.url}/{quote(pin.location, safe='/+~')}"
+    return f"{pins.source_of(pin.name).url}/{quote(pin.location, safe='/+~')}"
 
 
 def _licences(expression: str) -> list[dict[str, str]]:

@@ -1,7 +1,6 @@
 """From a selection to a lock: download, verify and scan its archives, and write down the facts."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from msgspec import structs
 
@@ -12,12 +11,11 @@ from rocmpack.lock.scan import discover_prefix, inventories_of, pin_of, stems_of
 from rocmpack.messages import counted
 from rocmpack.recipe.schema import Recipe, digest_of
 from rocmpack.upstream.indexes.repository import Offer
-from rocmpack.upstream.outside import Outside
 from rocmpack.upstream.selection import Completion, Selection
 from rocmpack.upstream.transport.cache import Sighting
 from rocmpack.upstream.transport.connection import MidUpdateError, Stamp
 from rocmpack.upstream.transport.download import Checksum
-from rocmpack.upstream.transport.gather import Download, Gatherer, Scanned
+from rocmpack.upstream.transport.gather import Gatherer, Scanned, Wanted
 
 
 class Pinning:
@@ -32,8 +30,8 @@ class Pinning:
         self._gatherer = gatherer
         self._completion = Completion(recipe, selection)
         self._earlier: dict[str, Pin] = {}  # the tarballs that are pinned already, by location
-        if before and before.url == selection.source.url:
-            self._earlier = {pin.location: pin for pin in before.tarball}
+        if before and before.main.url == selection.source.url:
+            self._earlier = {pin.location: pin for pin in before.main.tarball}
         self._unchanged = {offer.name for offer in selection.offers if self._is_unchanged(offer)}
 
     def can_keep_lock(self) -> bool:
@@ -45,7 +43,7 @@ class Pinning:
 
     def kept_lock(self, old: Lock) -> Lock:
         self.notes.append("the tarball has not changed since it was pinned, and was not downloaded")
-        pins = self._pins_of(old.pins.prefix, old.pins.tarball)
+        pins = self._pins_of(old.pins.main.prefix, old.pins.archives)
         return structs.replace(old, pins=pins, base=self._recipe.base)
 
     def new_lock(self) -> Lock:
@@ -69,29 +67,27 @@ class Pinning:
         return self._gatherer.is_unchanged(url, offer.stamp, pinned)
 
     def _gather(self) -> dict[str, Scanned]:
+        trust = self._selection.trust
         archives: dict[str, Scanned] = {}
         while offers := [offer for offer in self._selection.offers if offer.name not in archives]:
-            self._selection.repository.verify_index(self._selection.trust, offers)
-            results = self._gatherer.scanned(list(map(self._download_of, offers)), self._verify)
+            trust.verify_index(self._selection.repository.signed_index, offers)
+            results = self._gatherer.scanned(list(map(self._wanted, offers)), trust.verify_archive)
             for offer, scanned in zip(offers, results, strict=True):
                 archives[offer.name] = _as_offered(scanned, offer)
             self._completion.add_for([scanned.scan for scanned in archives.values()])
         return dict(sorted(archives.items()))
 
-    def _download_of(self, offer: Offer) -> Download:
+    def _wanted(self, offer: Offer) -> Wanted:
         checksum = offer.checksum
         if offer.name in self._unchanged:
             checksum = Checksum("sha256", self._earlier[offer.location].sha256)
-        return Download(self._selection.url_of(offer), checksum, offer.size, offer.stamp)
-
-    def _verify(self, path: Path, filename: str) -> None:
-        self._selection.repository.verify_archive(self._selection.trust, path, filename)
+        return Wanted(self._selection.url_of(offer), checksum, offer.stamp)
 
     def _each_pin(
         self, archives: Mapping[str, Scanned], listings: Mapping[str, str]
     ) -> Iterator[Pin]:
         stems = stems_of(archives, self._selection.release)
-        outside = Outside(self._selection.available, archives.keys())
+        resolver = self._selection.resolver
         for offer in self._selection.offers:
             path, scan = archives[offer.name]
             pin = pin_of(
@@ -104,8 +100,8 @@ class Pinning:
             )
             pin = structs.replace(
                 pin,
-                requires=outside.among(offer.requires),
-                recommends=outside.among(offer.recommends),
+                requires=resolver.left_to_distro(offer.requires),
+                recommends=resolver.left_to_distro(offer.recommends),
                 needed_for=self._completion.needed_for.get(offer.name, ""),
                 named_for=self._completion.named_for.get(offer.name, ""),
             )
@@ -155,9 +151,9 @@ class Pinning:
 def _as_offered(scanned: Scanned, offer: Offer) -> Scanned:
     scan = scanned.scan
     if offer.checksum is None:  # nothing in a tarball says what it is called
-        named = structs.replace(scan, name=offer.name, version=offer.version)
+        named = structs.replace(scan, name=offer.name, version=offer.version.version)
         return Scanned(scanned.path, named)
-    if (scan.name, scan.version) != (offer.name, offer.version):
+    if (scan.name, scan.version) != (offer.name, offer.version.version):
         message = f"{offer.filename} is {scan.name} {scan.version}, unlike in the metadata"
         raise MidUpdateError(message)
     return scanned

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 from msgspec import structs
 
@@ -10,51 +11,58 @@ from rocmpack.lock.stale import source_at
 from rocmpack.messages import RocmpackError, some
 from rocmpack.recipe.schema import Recipe, Source, digest_of
 from rocmpack.system.release import Release, last_in, parse_release, read_release
-from rocmpack.upstream.indexes.repository import Offer, Repository, Store
+from rocmpack.upstream.indexes.repository import Offer, Repository
 from rocmpack.upstream.indexes.tarballs import TarballDirectory, releases_among
 from rocmpack.upstream.transport.connection import NotFoundError, Stamp
-from rocmpack.upstream.transport.download import Transport
+from rocmpack.upstream.transport.gather import Gatherer
 
 _CHECK_LISTING = "check the URL, the mirror if one is set, and whether a proxy asks for a login"
 
 
 class Catalogue:
-    def __init__(self, recipe: Recipe, transport: Transport, store: Store) -> None:
-        self._recipe = recipe
-        self._transport = transport
-        self._store = store
+    def __init__(self, recipe: Recipe, *given: Any) -> None:
+        gatherer: Gatherer = given[-1]
+        self.recipe = recipe
+        self.gatherer = gatherer
+        self._transport = gatherer.transport
         self._indexes: dict[Source, Repository] = {}
+
+    def release_named(self, typed: str) -> Release:
+        return self._latest() if typed.strip().lower() == "latest" else parse_release(typed)
+
+    def latest(self, _: object) -> Release:
+        return self._latest()
 
     def source_of(self, release: Release) -> Source:
         """The source for a release, filled in."""
-        if source := source_at(self._recipe, release):
+        if source := source_at(self.recipe, release):
             return source
-        ranges = " and ".join(source.releases for source in self._recipe.source)
+        ranges = " and ".join(source.releases for source in self.recipe.source)
         hint = f"its sources cover {ranges}; choose one of those releases, or add a source"
-        raise RocmpackError(f"{self._recipe.path} has no source for release {release}", hint)
+        raise RocmpackError(f"{self.recipe.path} has no source for release {release}", hint)
 
-    def open(
-        self, release: Release, verify: Callable[[Repository], None] = lambda _: None
-    ) -> tuple[Source, Repository, list[Offer]]:
-        """A release's source, repository and archives. `verify` runs before they are listed."""
-        source = self.source_of(release)
+    def repository_of(self, source: Source, release: Release) -> Repository:
         try:
-            repository = self._repository(source, release)
+            if source.format == "tarball":
+                return TarballDirectory(source, release, self._transport)
+            return self._indexed(source)
         except NotFoundError as error:
             raise self._unknown(release, error.message) from error
-        verify(repository)
-        offers = repository.offers()
-        if source.format != "tarball" and self._template_of(release).is_shared:
-            offered = _releases_of(offers)
-            if offered and release not in offered:
-                raise self._unknown(release, f"{source.url} has no {source.format} of it")
-            offers = [offer for offer in offers if _belongs_to(offer, release)]
-        return source, repository, offers
 
-    def newer_than(self, release: Release, warn: Callable[[str], None]) -> list[Release]:
+    def offers_of(self, repository: Repository, source: Source, release: Release) -> list[Offer]:
+        """One repository may hold every release."""
+        offers = repository.offers()
+        if source.format == "tarball" or not self._template_of(release).is_shared:
+            return offers
+        offered = _releases_of(offers)
+        if offered and release not in offered:
+            raise self._unknown(release, f"{source.url} has no {source.format} of it")
+        return [offer for offer in offers if _belongs_to(offer, release)]
+
+    def newer_than(self, release: Release) -> list[Release]:
         """An empty answer is only given on listings that were really seen."""
-        own_source = self._recipe.source_for(release)
-        sources = [source for source in self._recipe.source if last_in(source.releases) > release]
+        own_source = self.recipe.source_for(release)
+        sources = [source for source in self.recipe.source if last_in(source.releases) > release]
         found: set[Release] = set()
         absent: dict[Source, NotFoundError] = {}
         for source in sources:
@@ -67,46 +75,45 @@ class Catalogue:
             raise absent.get(own_source) or self._unproven(own_source, f"the pinned {release}")
         if absent and len(absent) == len(sources):
             raise next(iter(absent.values()))
-        _pass_over(absent.values(), warn)
+        self._pass_over(absent.values())
         return newer
 
-    def latest(self, warn: Callable[[str], None]) -> Release:
+    def _latest(self) -> Release:
         found: set[Release] = set()
         absent = []
-        sources = sorted(self._recipe.source, key=lambda source: last_in(source.releases))
+        sources = sorted(self.recipe.source, key=lambda source: last_in(source.releases))
         while sources and not (found and max(found) >= last_in(sources[-1].releases)):
             source = sources.pop()
             try:
                 found |= self._called_latest(source) or self._offered(source)
             except NotFoundError as error:
                 absent.append(error)
-        if len(absent) == len(self._recipe.source):
+        if len(absent) == len(self.recipe.source):
             raise absent[0]
         if not found:
-            message = f"the sources of {self._recipe.path} list no release"
+            message = f"the sources of {self.recipe.path} list no release"
             raise RocmpackError(message, "give a release by its number")
-        _pass_over(absent, warn)
+        self._pass_over(absent)
         return max(found)
 
     def replaced(self, pins: Pins) -> list[str]:
         """The pinned files that the index, or a tarball's server, now describes otherwise."""
         release = parse_release(pins.release)
-        source = source_at(self._recipe, release)
-        if source is None or digest_of(source) != pins.source:
+        source = source_at(self.recipe, release)
+        if source is None or digest_of(source) != pins.main.digest:
             return []  # the lock is stale, which lint reports
-        _, _, offers = self.open(release)
+        offers = self.offers_of(self.repository_of(source, release), source, release)
         offer_at = {offer.location: offer for offer in offers}
         return [pin.filename for pin in pins.archives if _differs(pin, offer_at.get(pin.location))]
 
+    def _pass_over(self, errors: Iterable[NotFoundError]) -> None:
+        for error in errors:
+            self.gatherer.observer.note(f"passed over a source: {error.message}")
+
     def _template_of(self, release: Release) -> Source:
-        template = self._recipe.source_for(release)
+        template = self.recipe.source_for(release)
         assert template
         return template
-
-    def _repository(self, source: Source, release: Release) -> Repository:
-        if source.format == "tarball":
-            return TarballDirectory(source, release, self._transport)
-        return self._indexed(source)
 
     def _indexed(self, source: Source) -> Repository:
         place = Source(url=source.url, suite=source.suite, component=source.component)
@@ -114,11 +121,11 @@ class Catalogue:
             if source.format == "deb":
                 from rocmpack.upstream.indexes.apt import AptRepository
 
-                self._indexes[place] = AptRepository(source, self._transport, self._store)
+                self._indexes[place] = AptRepository(source, self.gatherer)
             else:
                 from rocmpack.upstream.indexes.repodata import RpmRepository
 
-                self._indexes[place] = RpmRepository(source.url, self._transport, self._store)
+                self._indexes[place] = RpmRepository(source.url, self.gatherer)
         return self._indexes[place]
 
     def _offered(self, source: Source) -> set[Release]:
@@ -127,7 +134,7 @@ class Catalogue:
             return self._served_by(source, filter(None, map(read_release, names)))
         if source.format == "tarball":
             names = self._listing(source, lambda name: ".tar" in name or name.endswith(".tgz"))
-            return self._served_by(source, releases_among(names, self._recipe))
+            return self._served_by(source, releases_among(names, self.recipe))
         return self._served_by(source, _releases_of(self._indexed(source).offers()))
 
     def _listing(self, source: Source, is_expected: Callable[[str], object]) -> list[str]:
@@ -150,7 +157,7 @@ class Catalogue:
         return self._served_by(source, _releases_of(cores or offers))
 
     def _served_by(self, source: Source, releases: Iterable[Release]) -> set[Release]:
-        return {release for release in releases if self._recipe.source_for(release) is source}
+        return {release for release in releases if self.recipe.source_for(release) is source}
 
     def _unproven(self, source: Source, missing: str) -> RocmpackError:
         place = self._transport.locate(_listed_at(source))
@@ -188,7 +195,7 @@ def _belongs_to(offer: Offer, release: Release) -> bool:
     if offer.release:
         return offer.release == release
     # Some archives name no release. So does a nightly, such as 10.1.0~20260823 or 10.1.0a20260823.
-    return "~" not in offer.version and not offer.name.startswith("amdrocm")
+    return "~" not in offer.version.version and not offer.name.startswith("amdrocm")
 
 
 def _differs(pin: Pin, offer: Offer | None) -> bool:
@@ -199,8 +206,3 @@ def _differs(pin: Pin, offer: Offer | None) -> bool:
     if offer.checksum.algorithm == "sha256":
         return offer.checksum.digest != pin.sha256
     return offer.size not in (0, pin.size)
-
-
-def _pass_over(errors: Iterable[NotFoundError], warn: Callable[[str], None]) -> None:
-    for error in errors:
-        warn(f"passed over a source: {error.message}")

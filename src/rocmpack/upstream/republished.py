@@ -1,6 +1,6 @@
 """What differs when an archive of the pinned release comes back with another hash."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
@@ -46,55 +46,49 @@ class RepublishedError(RocmpackError):
 
 
 def republished(before: Pins | None, after: Pins) -> list[tuple[Pin, Pin]]:
-    """Another repository is the recipe's choice, and has other files by right."""
-    if before is None or _origin(before) != _origin(after):
+    """Each old pin with the new one that has taken its place."""
+    if before is None or before.release != after.release:
         return []
     old_pins = {pin.name: pin for pin in before.archives}
-    pairs = [(old_pins[pin.name], pin) for pin in after.archives if pin.name in old_pins]
-    if after.format != "rpm" and before.source != after.source:
-        # One URL has the debs of several suites, or tarballs in several compressions.
-        pairs = [(old, new) for old, new in pairs if old.location == new.location]
-    return [(old, new) for old, new in pairs if old.sha256 != new.sha256]
+    pairs = []
+    for new in after.archives:
+        old = old_pins.get(new.name)
+        if old and old.sha256 != new.sha256 and _was_asked_for_alike(old, new, before, after):
+            pairs.append((old, new))
+    return pairs
+
+
+def _was_asked_for_alike(old: Pin, new: Pin, before: Pins, after: Pins) -> bool:
+    """Another repository is the recipe's choice, and has other files by right."""
+    earlier, source = before.source_of(old.name), after.source_of(new.name)
+    if (earlier.url, earlier.format) != (source.url, source.format):
+        return False
+    # One URL has the debs of several suites, or tarballs in several compressions.
+    return source.format == "rpm" or earlier.digest == source.digest or old.location == new.location
 
 
 def examine(old: Pin, new: Pin, before: Lock | None, after: Lock, cache: Cache) -> Republished:
     found = Republished(old.filename, new.filename, old.sha256, new.sha256)
-    archive_format = after.pins.format
+    source = after.pins.source_of(new.name)
     if old.content == new.content:
-        wrapping = "signature or header" if archive_format == "rpm" else "packing"
-        remark = f"only the {wrapping} differs"
-        if old.script != new.script:
-            remark += ", with the install scripts"
-        return structs.replace(found, remark=remark)
+        wrapping = "signature or header" if source.format == "rpm" else "packing"
+        scripts = ", with the install scripts" if old.script != new.script else ""
+        return structs.replace(found, remark=f"only the {wrapping} differs{scripts}")
     old_scan, new_scan = cache.load_scan(old.sha256), cache.load_scan(new.sha256)
     if old_scan and new_scan:
-        return _with_differences(found, old_scan.entries, new_scan.entries, after.pins.prefix)
+        return _with_differences(found, old_scan.entries, new_scan.entries, source.prefix)
     if before:
         inventories = (before.inventories[old.name], after.inventories[new.name])
-        found = _with_differences(found, *inventories, after.pins.prefix)
+        found = _with_differences(found, *inventories, source.prefix)
     remark = (
         "files have changed that the lock may not tell apart; "
-        f"the pinned {archive_format} is no longer in the cache"
+        f"the pinned {source.format} is no longer in the cache"
     )
     return structs.replace(found, remark=remark)
 
 
-def describe(
-    pairs: list[tuple[Pin, Pin]], before: Lock | None, after: Lock, cache: Cache
-) -> Iterator[str]:
-    for old, new in pairs:
-        yield from examine(old, new, before, after, cache).lines()
-
-
 def lines_of(files: Iterable[Republished]) -> list[str]:
-    lines: list[str] = []
-    for file in files:
-        lines += file.lines()
-    return lines
-
-
-def _origin(pins: Pins) -> tuple[str, str, str]:
-    return pins.release, pins.url, pins.format
+    return [line for file in files for line in file.lines()]
 
 
 def _with_differences(
@@ -110,6 +104,6 @@ def _with_differences(
     )
 
 
-def _by_path(entries: Iterable[Entry], prefix: str) -> Mapping[str, Entry]:
+def _by_path(entries: Iterable[Entry], prefix: str) -> dict[str, Entry]:
     listed = (entry for entry in entries if not within(entry.path, BUILD_IDS))
     return {printable(entry.path.removeprefix(prefix + "/")): entry for entry in listed}

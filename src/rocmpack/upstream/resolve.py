@@ -1,29 +1,29 @@
-"""The closure of a source's roots, with no solver: exact names, then Provides, then choices."""
+"""The closure of a source's roots, with no solver: exact names, then Provides, then choices.
+
+What the repository lacks is left to the distro.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from functools import cmp_to_key
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache, cmp_to_key
 
 from rocmpack.gpu.targets import gpus_in_name
-from rocmpack.messages import RocmpackError, nearest, suggestion
+from rocmpack.messages import RocmpackError, nearest, printable, suggestion
 from rocmpack.recipe.schema import Source
+from rocmpack.system.distros import distros, system_libraries
+from rocmpack.system.relations import Relation
 from rocmpack.tree.patterns import matches_any
 from rocmpack.upstream.indexes.repository import Offer
-from rocmpack.upstream.indexes.requirement import (
-    RPM_RULES,
-    Capability,
-    Requirement,
-    Rich,
-    VersionRules,
-)
-from rocmpack.upstream.outside import is_the_distros
+from rocmpack.upstream.indexes.requirement import Requirement, Rich, VersionRules
 
 # Other builds of the same files, and archives that nothing should get without asking by name.
 _TWIN = re.compile(
     r"-(asan|rpath|nvidia|debuginfo|debugsource|dbgsym|dbg|static|tests?)(?![a-z])|\d+\.\d+\.\d+$"
 )
 _SINGLE = ("with", "without")  # the operators that one archive must meet alone
+# Sonames and programs are found in the files themselves, and the rest is rpm's own business.
+_NO_PACKAGE = re.compile(r"/|[^()]*\.so[.(]|[^()]*\.so$|(rpmlib|rtld|config|user|group)\(")
 
 
 class Resolver:
@@ -31,11 +31,11 @@ class Resolver:
 
     def __init__(
         self,
-        packages: Iterable[Offer],
+        offers: Iterable[Offer],
         source: Source,
         recipe_path: str,
-        rules: VersionRules = RPM_RULES,
-        gfx: Collection[str] = (),
+        rules: VersionRules,
+        gfx: Collection[str],
     ) -> None:
         self.chosen: dict[str, Offer] = {}
         self.skipped: set[str] = set()
@@ -45,14 +45,12 @@ class Resolver:
         self._rules = rules
         self._gfx = set(gfx)
         self._named: dict[str, list[Offer]] = defaultdict(list)
-        self._providers: dict[str, list[tuple[Capability, Offer]]] = defaultdict(list)
+        self._providers: dict[str, list[tuple[Relation, Offer]]] = defaultdict(list)
         self._undecided: list[tuple[Requirement, Offer]] = []
-        self._demands: dict[str, list[tuple[Capability, Offer]]] = defaultdict(list)
-        for offer in packages:
-            if matches_any(offer.name, source.skip):
-                self.skipped.add(offer.name)
-            else:
-                self._index(offer)
+        self._demands: dict[str, list[tuple[Relation, Offer]]] = defaultdict(list)
+        self._offered: set[str] = set()  # every name that the repository has, skipped or not
+        for offer in offers:
+            self._index(offer)
 
     def add_roots(self) -> None:
         self._check_skips()
@@ -70,13 +68,13 @@ class Resolver:
         for name, demands in self._demands.items():
             for need, requirer in demands:
                 if not self._is_met(need):
-                    given = self.chosen[name].evr
+                    given = self.chosen[name].version
                     notes.append(f"{requirer.name} asks for {need}, but gets {given}")
         return notes
 
     def add_holder(self, soname: str, holders: Iterable[str]) -> Offer | None:
         """Take the archive that has what AMD's own dependencies miss, if there is one."""
-        candidates = self._candidates(Capability(f"{soname}()(64bit)"))
+        candidates = self._candidates(Relation(f"{soname}()(64bit)"))
         if not candidates:
             for name in sorted(holders):
                 candidates += self._named.get(name, ())
@@ -91,14 +89,38 @@ class Resolver:
         self._settle()
         return holder
 
+    def left_to_distro(self, needs: Iterable[Requirement]) -> tuple[str, ...]:
+        """Names without versions, in order. The members of a choice are joined by ` | `."""
+        names = {printable(name) for need in needs for name in self._outside(need)}
+        return tuple(sorted(names))
+
     def has(self, name: str) -> bool:
         return name in self._named
 
     def _index(self, offer: Offer) -> None:
+        provides = [provided for provided in offer.provides if _may_provide(offer, provided.name)]
+        self._offered.update([offer.name], (provided.name for provided in provides))
+        if matches_any(offer.name, self._source.skip):
+            self.skipped.add(offer.name)
+            return
         self._named[offer.name].append(offer)
-        for capability in offer.provides:
-            if capability.name == offer.name or not is_the_distros(capability.name):
-                self._providers[capability.name].append((capability, offer))
+        for provided in provides:
+            self._providers[provided.name].append((provided, offer))
+
+    def _outside(self, need: Requirement) -> Iterator[str]:
+        if isinstance(need, Relation):
+            name = need.name.removesuffix("(x86-64)")
+            if name and name not in self._offered and not _NO_PACKAGE.match(name):
+                yield name
+        elif need.operator == "or":
+            choices = [next(self._outside(choice), "") for choice in need.operands]
+            if all(choices):
+                yield " | ".join(dict.fromkeys(choices))
+        elif need.operator in _SINGLE:
+            yield from self._outside(need.operands[0])
+        else:
+            for operand in need.in_force(self._is_met):
+                yield from self._outside(operand)
 
     def _check_skips(self) -> None:
         for pattern in self._source.skip:
@@ -113,7 +135,7 @@ class Resolver:
         by_folded_name = {name.casefold(): offers for name, offers in self._named.items()}
         for name in (*self._source.roots, *self._source.optional):
             exact = self._named.get(name) or by_folded_name.get(name.casefold())
-            if candidates := exact or self._candidates(Capability(name)):
+            if candidates := exact or self._candidates(Relation(name)):
                 self._take(self._pick(candidates, name, "the recipe"))
             elif name in self._source.roots and name not in self.skipped:
                 otherwise = f"name one of this release's {self._source.format}s"
@@ -129,8 +151,8 @@ class Resolver:
             misfit = self.chosen[name]
             if fitting and misfit not in fitting:
                 self._named[name].remove(misfit)
-                for capability in misfit.provides:
-                    providers = self._providers[capability.name]
+                for provided in misfit.provides:
+                    providers = self._providers[provided.name]
                     providers[:] = [pair for pair in providers if pair[1] is not misfit]
                 return True
         return False
@@ -163,7 +185,7 @@ class Resolver:
         named = gpus_in_name(offer.name) if self._gfx else ()
         return not named or not self._gfx.isdisjoint(named)
 
-    def _best_of_name(self, need: Capability, requirer: Offer) -> Offer:
+    def _best_of_name(self, need: Relation, requirer: Offer) -> Offer:
         fitting = [offer for offer in self._candidates(need) if offer.name == need.name]
         return self._pick(fitting or self._named[need.name], need, requirer.name)
 
@@ -178,53 +200,46 @@ class Resolver:
     def _meet(self, need: Requirement, requirer: Offer) -> None:
         if self._is_met(need):
             return
-        if isinstance(need, Capability) or need.operator in _SINGLE:
-            if candidates := self._preferred(need):  # what the repository lacks is the distro's
+        if isinstance(need, Relation) or need.operator in _SINGLE:
+            if candidates := self._preferred(need):
                 self._take(self._pick(candidates, need, requirer.name))
         elif need.operator == "or":
             offered = [choice for choice in need.operands if self._is_offered(choice)]
             if offered:
                 self._meet(min(offered, key=self._is_last_resort), requirer)
         else:
-            for operand in self._in_force(need):
+            for operand in need.in_force(self._is_met):
                 self._meet(operand, requirer)
 
     def _is_last_resort(self, choice: Requirement) -> bool:
-        if not isinstance(choice, Capability):
+        if not isinstance(choice, Relation):
             return False
         return not any(map(self._suits_gfx, _without_twins(self._candidates(choice))))
 
     def _preferred(self, need: Requirement) -> list[Offer]:
         candidates = self._candidates(need)
-        name = need.name if isinstance(need, Capability) else ""
+        name = need.name if isinstance(need, Relation) else ""
         exact = [offer for offer in candidates if offer.name == name]
         suitable = list(filter(self._suits_gfx, candidates))
         return exact or suitable or candidates[:1]
 
-    def _in_force(self, need: Rich) -> tuple[Requirement, ...]:
-        if need.operator == "and":
-            return need.operands
-        what, condition, *otherwise = need.operands
-        applies = self._is_met(condition) == (need.operator == "if")
-        return (what,) if applies else tuple(otherwise)
-
     def _is_met(self, need: Requirement) -> bool:
-        if isinstance(need, Capability) or need.operator in _SINGLE:
+        if isinstance(need, Relation) or need.operator in _SINGLE:
             return any(self.chosen.get(offer.name) is offer for offer in self._candidates(need))
         if need.operator == "or":
             return any(map(self._is_met, need.operands))
-        return all(map(self._is_met, self._in_force(need)))
+        return all(map(self._is_met, need.in_force(self._is_met)))
 
     def _is_offered(self, need: Requirement) -> bool:
-        if isinstance(need, Capability) or need.operator in _SINGLE:
+        if isinstance(need, Relation) or need.operator in _SINGLE:
             return bool(self._candidates(need))
         if need.operator == "or":
             return any(map(self._is_offered, need.operands))
-        return all(map(self._is_offered, self._in_force(need)))
+        return all(map(self._is_offered, need.in_force(self._is_met)))
 
     def _candidates(self, need: Requirement) -> list[Offer]:
         """The archives that meet a requirement on their own."""
-        if isinstance(need, Capability):
+        if isinstance(need, Relation):
             providers = self._providers.get(need.name, ())
             return [offer for provided, offer in providers if self._rules.is_met(need, provided)]
         found, *others = map(self._candidates, need.operands)
@@ -247,11 +262,24 @@ class Resolver:
                 f"add one of them to {roots}, or skip the others",
             )
         version_key = cmp_to_key(self._rules.compare)
-        return max(preferred, key=lambda offer: version_key(offer.evr))
+        return max(preferred, key=lambda offer: version_key(offer.version))
 
     def _unknown(self, name: str, hint: str) -> RocmpackError:
         absent = f"there is no {self._source.format} named {name} in {self._source.url}"
         return RocmpackError(f"{self._recipe_path}: {absent}", hint)
+
+
+def _may_provide(offer: Offer, name: str) -> bool:
+    """A bundled copy must not stand in for a system library or its package."""
+    return name == offer.name or name.partition("(")[0] not in _system_names()
+
+
+@cache
+def _system_names() -> set[str]:
+    names = set(system_libraries())
+    for provider in distros().libraries:
+        names.update(map(provider.on, ("fedora", "el", "debian", "ubuntu")))
+    return names
 
 
 def _without_twins(offers: Iterable[Offer]) -> list[Offer]:

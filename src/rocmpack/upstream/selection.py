@@ -1,11 +1,13 @@
 """A release and the archives that are chosen from it so far."""
 
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.gpu.targets import gpus_in_name, narrowed, override_hint
+from rocmpack.lock.pins import Pins
 from rocmpack.lock.scan import Scan
 from rocmpack.lock.stale import is_settled, named_libraries
 from rocmpack.messages import RocmpackError
@@ -27,7 +29,6 @@ class Selection(Struct, frozen=True):
     repository: Repository
     resolver: Resolver
     trust: Trust
-    available: Collection[Offer]  # all of the release, chosen or not
 
     @property
     def offers(self) -> list[Offer]:
@@ -37,20 +38,27 @@ class Selection(Struct, frozen=True):
         return f"{self.source.url}/{offer.location}"
 
 
-def select_roots(recipe: Recipe, release: Release, catalogue: Catalogue, trust: Trust) -> Selection:
+def select(
+    catalogue: Catalogue, release: Release, before: Pins | None, key_file: Path | None
+) -> Selection:
     """The source's roots and all that they require, from the index alone."""
-
-    def verify(repository: Repository) -> None:
-        repository.verify_index(trust, ())
-
-    source, repository, offers = catalogue.open(release, verify)
+    recipe = catalogue.recipe
+    source = catalogue.source_of(release)
+    trust = Trust(source, before, key_file, catalogue.gatherer)
+    repository = catalogue.repository_of(source, release)
+    trust.verify_index(repository.signed_index, ())
+    offers = catalogue.offers_of(repository, source, release)
     # A tarball is chosen by its name in the recipe, whichever GPUs that speaks of.
     gfx = () if source.format == "tarball" else recipe.slim.gfx
     resolver = Resolver(offers, source, recipe.path, repository.rules, gfx)
     resolver.add_roots()
     _check_gpus(recipe, release, resolver)
-    repository.verify_index(trust, resolver.chosen.values())
-    return Selection(release, source, repository, resolver, trust, offers)
+    trust.verify_index(repository.signed_index, resolver.chosen.values())
+    return Selection(release, source, repository, resolver, trust)
+
+
+def select_roots(_: Recipe, release: Release, catalogue: Catalogue, trust: Trust) -> Selection:
+    return select(catalogue, release, *trust.given)
 
 
 def _check_gpus(recipe: Recipe, release: Release, resolver: Resolver) -> None:

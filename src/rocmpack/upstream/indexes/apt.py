@@ -1,24 +1,22 @@
 """A repository of debs: a signature vouches for InRelease, that for the index, that for each."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from rocmpack.formats.codec import SUFFIXES, Decompressed
-from rocmpack.formats.control import parse_stanzas, split_version
+from rocmpack.formats.control import parse_stanzas
 from rocmpack.formats.streams import Readable
 from rocmpack.lock.pins import DEB_LOCATION, RPM_NAME
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.recipe.schema import Source
+from rocmpack.system.relations import Relation, Version
 from rocmpack.upstream.indexes.dpkg import DPKG_RULES, VERSION, parse_provides, parse_relations
-from rocmpack.upstream.indexes.repository import MAX_ARCHIVE, IndexFile, Offer, Store, parse_size
-from rocmpack.upstream.indexes.requirement import Capability
-from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError
-from rocmpack.upstream.transport.download import Checksum, Transport
-from rocmpack.upstream.trust.policy import Trust
+from rocmpack.upstream.indexes.repository import Offer, Repository, SignedIndex, parse_size
+from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError, Stamp
+from rocmpack.upstream.transport.download import MAX_ARCHIVE, Checksum
+from rocmpack.upstream.transport.gather import Gatherer, Wanted
 
 MAX_INDEX = 64 << 20  # unpacked
 MAX_INDEX_ITEMS = 1_000_000  # lines and relations together
@@ -30,73 +28,58 @@ _BEGIN_SIGNATURE = b"-----BEGIN PGP SIGNATURE-----"
 _END_SIGNATURE = b"-----END PGP SIGNATURE-----"
 
 
-class _ReleaseFile(Struct, frozen=True):
-    name: str  # InRelease or Release
-    text: bytes
-    signature: bytes
-    indexes: tuple[IndexFile, ...]  # one index in each compression that is listed
-
-
-class AptRepository:
+class AptRepository(Repository):
     rules = DPKG_RULES
+    signed_index: SignedIndex
 
-    def __init__(self, source: Source, transport: Transport, store: Store) -> None:
+    def __init__(self, source: Source, gatherer: Gatherer) -> None:
         self._suite_url = f"{source.url}/dists/{source.suite}"
         self._directory = f"{source.component}/binary-amd64"
-        self._transport = transport
-        self._store = store
-        self._release_file = self._read_release_file()
+        self._gatherer = gatherer
+        self._transport = gatherer.transport
+        self._read_release_file()
 
     def offers(self) -> list[Offer]:
         try:
-            index, path = self._fetch_index()
+            url, path = self._fetch_index()
         except MidUpdateError:
             # InRelease may have been replaced since it was read.
-            asked_for = self._release_file.indexes
-            self._release_file = self._read_release_file()
-            if self._release_file.indexes == asked_for:
+            asked_for = self._indexes
+            self._read_release_file()
+            if self._indexes == asked_for:
                 raise
-            index, path = self._fetch_index()
+            url, path = self._fetch_index()
         try:
             with path.open("rb") as file:
-                return parse_index(Decompressed(file, SUFFIXES.get(Path(index.url).suffix, "")))
+                return parse_index(Decompressed(file, SUFFIXES.get(Path(url).suffix, "")))
         except DamagedError as error:
-            raise error.of(self._transport.locate(index.url)) from error
+            raise error.of(self._transport.locate(url)) from error
 
-    def holders(self, names: Collection[str]) -> dict[str, set[str]]:
-        """AMD publishes no Contents index."""
-        return {}
-
-    def verify_index(self, trust: Trust, chosen: Collection[Offer]) -> None:
-        signed = self._release_file
-        place = self._transport.locate(f"{self._suite_url}/{signed.name}")
-        digests = [offer.checksum.digest for offer in chosen if offer.checksum]
-        trust.verify_index(place, signed.text, signed.signature, digests)
-
-    def verify_archive(self, trust: Trust, path: Path, filename: str) -> None:
-        """The download has checked it against the index."""
-
-    def _read_release_file(self) -> _ReleaseFile:
+    def _read_release_file(self) -> None:
         try:
-            return self._transport.read(f"{self._suite_url}/InRelease", self._parse_inrelease)
+            self._transport.read(f"{self._suite_url}/InRelease", self._take_inrelease)
         except NotFoundError:
             with suppress(NotFoundError):
                 return self._read_detached()
             raise
 
-    def _parse_inrelease(self, data: bytes) -> _ReleaseFile:
-        text, signature = split_clearsigned(data)
-        return _ReleaseFile("InRelease", text, signature, self._indexes_in(text))
+    def _take_inrelease(self, data: bytes) -> None:
+        self._take("InRelease", *split_clearsigned(data))
 
-    def _read_detached(self) -> _ReleaseFile:
+    def _read_detached(self) -> None:
         url = f"{self._suite_url}/Release"
-        text, indexes = self._transport.read(url, lambda data: (data, self._indexes_in(data)))
         signature = b""
         with suppress(NotFoundError):
             signature = self._transport.read(f"{url}.gpg", bytes)
-        return _ReleaseFile("Release", text, signature, indexes)
+        self._transport.read(url, lambda text: self._take("Release", text, signature))
 
-    def _indexes_in(self, text: bytes) -> tuple[IndexFile, ...]:
+    def _take(self, name: str, text: bytes, signature: bytes) -> None:
+        self._indexes = self._indexes_in(text)
+        place = self._transport.locate(f"{self._suite_url}/{name}")
+        self.signed_index = SignedIndex(place, text, signature)
+
+    def _indexes_in(self, text: bytes) -> list[Wanted]:
+        """The one index, in each compression that is listed."""
         try:
             fields = next(parse_stanzas(text.decode(errors="replace").split("\n")), {})
         except DamagedError as error:
@@ -105,25 +88,24 @@ class AptRepository:
         rows = (line.split() for line in fields[algorithm].split("\n"))
         listed = {row[2]: row for row in rows if len(row) == 3}
         indexes = []
-        for path in (f"{self._directory}/{name}" for name in _INDEX_NAMES):
-            if path in listed:
-                digest, size, _ = listed[path]
+        for name in _INDEX_NAMES:
+            if row := listed.get(f"{self._directory}/{name}"):
+                digest, size, path = row
                 checksum = _checksum(algorithm, digest, path)
-                url = f"{self._suite_url}/{path}"
-                indexes.append(IndexFile(url, checksum, parse_size(size, MAX_INDEX, path)))
+                stamp = Stamp(parse_size(size, MAX_INDEX, path))
+                indexes.append(Wanted(f"{self._suite_url}/{path}", checksum, stamp))
         if not indexes:
-            message = (
-                f"{self._transport.locate(self._suite_url)} lists no {self._directory}/Packages"
-            )
+            place = self._transport.locate(self._suite_url)
             components = fields.get("components", "none")[:200]
-            raise RocmpackError(message, f"set the source's component; it has: {components}")
-        return tuple(indexes)
+            hint = f"set the source's component; it has: {components}"
+            raise RocmpackError(f"{place} lists no {self._directory}/Packages", hint)
+        return indexes
 
-    def _fetch_index(self) -> tuple[IndexFile, Path]:
-        name = self._release_file.name
-        for index in self._release_file.indexes:
+    def _fetch_index(self) -> tuple[str, Path]:
+        name = Path(self.signed_index.place).name
+        for index in self._indexes:
             try:
-                return index, index.fetch(self._transport, self._store)
+                return index.url, self._gatherer.metadata(index, MAX_INDEX)
             except NotFoundError:
                 continue  # a server need not have each form that is listed
             except MidUpdateError as error:
@@ -157,12 +139,11 @@ def _offer(fields: Mapping[str, str]) -> Offer:
     algorithm = _algorithm_in(fields, name)
     return Offer(
         name=name,
-        version=split_version(version)[1],
-        evr=version,
+        version=Version.parse(version),
         location=location,
-        size=parse_size(fields.get("size", ""), MAX_ARCHIVE, location),
+        stamp=Stamp(parse_size(fields.get("size", ""), MAX_ARCHIVE, location)),
         checksum=_checksum(algorithm, fields[algorithm], location),
-        provides=(Capability(name, "=", version), *parse_provides(joined("provides"))),
+        provides=(Relation(name, "=", version), *parse_provides(joined("provides"))),
         requires=parse_relations(joined("pre-depends", "depends")),
         recommends=parse_relations(joined("recommends", "suggests")),
     )

@@ -3,15 +3,9 @@
 import re
 from itertools import zip_longest
 
-from rocmpack.formats.control import split_version
 from rocmpack.messages import DamagedError
-from rocmpack.upstream.indexes.requirement import (
-    COMPARISONS,
-    Capability,
-    Requirement,
-    Rich,
-    VersionRules,
-)
+from rocmpack.system.relations import OPERATORS, Relation, Version
+from rocmpack.upstream.indexes.requirement import Requirement, Rich, VersionRules
 
 VERSION = r"(?:[0-9]{1,9}:)?[A-Za-z0-9][A-Za-z0-9.+~:-]{0,199}"
 # The single signs are an old spelling, and include equality.
@@ -23,13 +17,18 @@ _RELATION = re.compile(
 _RUNS = re.compile(r"([^0-9]*)([0-9]*)")
 
 
-def compare_versions(first: str, second: str) -> int:
-    for ours, theirs in zip(split_version(first), split_version(second), strict=True):
-        runs = zip_longest(_RUNS.findall(ours), _RUNS.findall(theirs), fillvalue=("", ""))
-        for our_run, their_run in runs:
-            left, right = _weight(*our_run), _weight(*their_run)
-            if left != right:
-                return -1 if left < right else 1
+def compare_versions(first: Version, second: Version) -> int:
+    if first.epoch != second.epoch:
+        return -1 if first.epoch < second.epoch else 1
+    return _compare(first.version, second.version) or _compare(first.release, second.release)
+
+
+def _compare(first: str, second: str) -> int:
+    for ours, theirs in zip_longest(
+        _RUNS.findall(first), _RUNS.findall(second), fillvalue=("", "")
+    ):
+        if _weight(*ours) != _weight(*theirs):
+            return -1 if _weight(*ours) < _weight(*theirs) else 1
     return 0
 
 
@@ -44,15 +43,16 @@ def _rank(character: str) -> int:
     return ord(character) if character.isalpha() else ord(character) + 256
 
 
-def is_met(need: Capability, provided: Capability) -> bool:
+def is_met(need: Relation, provided: Relation) -> bool:
     """Unlike rpm, dpkg wants a version where one is asked for, and compares the revision too."""
     if need.name != provided.name:
         return False
-    if not need.comparison:
+    if not need.operator:
         return True
     if not provided.version:
         return False
-    return compare_versions(provided.version, need.version) in COMPARISONS[need.comparison]
+    order = compare_versions(Version.parse(provided.version), Version.parse(need.version))
+    return order in OPERATORS[need.operator]
 
 
 DPKG_RULES = VersionRules(compare_versions, is_met)
@@ -62,19 +62,19 @@ def parse_relations(field: str) -> tuple[Requirement, ...]:
     """A field such as Depends."""
     relations: list[Requirement] = []
     for relation in filter(str.strip, field.split(",")):
-        choices = tuple(map(_capability, relation.split("|")))
+        choices = tuple(map(_relation, relation.split("|")))
         relations.append(choices[0] if len(choices) == 1 else Rich("or", choices))
     return tuple(relations)
 
 
-def parse_provides(field: str) -> tuple[Capability, ...]:
-    return tuple(map(_capability, filter(str.strip, field.split(","))))
+def parse_provides(field: str) -> tuple[Relation, ...]:
+    return tuple(map(_relation, filter(str.strip, field.split(","))))
 
 
-def _capability(text: str) -> Capability:
+def _relation(text: str) -> Relation:
     found = _RELATION.fullmatch(text.strip())
     if found is None:
         raise DamagedError(f"the relation {text.strip()[:200]!r} is malformed")
     if not found["sign"]:
-        return Capability(found["name"])
-    return Capability(found["name"], _SIGNS[found["sign"]], found["version"])
+        return Relation(found["name"])
+    return Relation(found["name"], _SIGNS[found["sign"]], found["version"])

@@ -10,31 +10,31 @@ from rocmpack.formats.codec import SUFFIXES, Decompressed
 from rocmpack.formats.streams import chunks_of
 from rocmpack.lock.pins import RPM_LOCATION, RPM_NAME
 from rocmpack.messages import DamagedError, RocmpackError
+from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import library_stem
 from rocmpack.tree.paths import basename
-from rocmpack.upstream.indexes.repository import MAX_ARCHIVE, IndexFile, Offer, Store, parse_size
-from rocmpack.upstream.indexes.requirement import RPM_RULES, Capability, Requirement, parse_rich
-from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError
-from rocmpack.upstream.transport.download import Checksum, Transport
-from rocmpack.upstream.trust.policy import Trust
+from rocmpack.upstream.indexes.repository import Offer, Repository, parse_size
+from rocmpack.upstream.indexes.requirement import Requirement, parse_rich
+from rocmpack.upstream.transport.connection import MidUpdateError, NotFoundError, Stamp
+from rocmpack.upstream.transport.download import MAX_ARCHIVE, Checksum
+from rocmpack.upstream.transport.gather import Gatherer, Wanted
 
 MAX_METADATA = 256 << 20  # each file, unpacked
 MAX_TAGS = 8_000_000
 MAX_RECORD = 64 << 20  # one rpm's part of it
 MAX_RECORD_TAGS = 1_200_000
-_COMPARISONS = {"LT": "<", "LE": "<=", "EQ": "=", "GE": ">=", "GT": ">"}
+_OPERATORS = {"LT": "<", "LE": "<=", "EQ": "=", "GE": ">=", "GT": ">"}
 _ALGORITHMS = ("sha1", "sha256", "sha384", "sha512")
 # An encoding that the parser does not know is no ParseError.
 _XML_ERRORS = (ElementTree.ParseError, ValueError, LookupError)
 
 
-class RpmRepository:
-    rules = RPM_RULES
+class RpmRepository(Repository):
+    """Not all of AMD's repodata is signed, and it need not be."""
 
-    def __init__(self, url: str, transport: Transport, store: Store) -> None:
+    def __init__(self, url: str, gatherer: Gatherer) -> None:
         self.url = url
-        self._transport = transport
-        self._store = store
+        self._gatherer = gatherer
         self._files = self._read_repomd()
 
     def offers(self) -> list[Offer]:
@@ -53,12 +53,6 @@ class RpmRepository:
             elif ".so." in name and (bare := f"{library_stem(name)}.so") in names:
                 versioned.setdefault(bare, set()).add(holder)
         return versioned | exact
-
-    def verify_index(self, trust: Trust, chosen: Collection[Offer]) -> None:
-        """Not all of AMD's repodata is signed, and it need not be."""
-
-    def verify_archive(self, trust: Trust, path: Path, filename: str) -> None:
-        trust.verify(path, filename)
 
     def _file_names(self) -> Iterator[tuple[str, str]]:
         """Each rpm's name, with the name of each of its files."""
@@ -87,13 +81,13 @@ class RpmRepository:
 
     def _fetch(self, kind: str) -> Path:
         try:
-            return self._files[kind].fetch(self._transport, self._store)
+            return self._gatherer.metadata(self._files[kind], MAX_METADATA)
         except NotFoundError as error:
             raise MidUpdateError(error.message) from error
 
-    def _read_repomd(self) -> dict[str, IndexFile]:
+    def _read_repomd(self) -> dict[str, Wanted]:
         url = f"{self.url}/repodata/repomd.xml"
-        return self._transport.read(url, lambda data: _parse_repomd(data, self.url))
+        return self._gatherer.transport.read(url, lambda data: _parse_repomd(data, self.url))
 
 
 def _plain_chunks(path: Path, codec: str) -> Iterator[bytes]:
@@ -135,7 +129,7 @@ def _parse_records(chunks: Iterator[bytes]) -> Iterator[Element]:
         raise DamagedError(f"it is not XML ({error})") from error
 
 
-def _parse_repomd(data: bytes, url: str) -> dict[str, IndexFile]:
+def _parse_repomd(data: bytes, url: str) -> dict[str, Wanted]:
     try:
         records = ElementTree.fromstring(data).findall("{*}data")
     except _XML_ERRORS as error:
@@ -148,8 +142,8 @@ def _parse_repomd(data: bytes, url: str) -> dict[str, IndexFile]:
         location = _attribute(record, "location", "href")
         if not re.fullmatch(r"(?:\w[\w.+-]*/)*\w[\w.+-]*", location):
             raise DamagedError(f"it names {location[:200]!r}, which is not in the repository")
-        size = parse_size(record.findtext("{*}size") or str(MAX_METADATA), MAX_METADATA, location)
-        files[kind] = IndexFile(f"{url}/{location}", _checksum(record), size)
+        size = parse_size(record.findtext("{*}size") or "0", MAX_METADATA, location)
+        files[kind] = Wanted(f"{url}/{location}", _checksum(record), Stamp(size))
     if "primary" not in files:
         raise DamagedError("the reply is not repository metadata")
     return files
@@ -167,14 +161,14 @@ def _offer(record: Element) -> Offer:
     if version is None or not is_plain:
         subject = f"the rpm {name[:100]!r} at {location[:200]!r}"
         raise DamagedError(f"{subject} has no plain name, version or location")
-    provides = [Capability(name, "=", _evr(version)), *_capabilities(record, "provides")]
-    provides += [Capability(file.text or "") for file in record.iterfind("{*}format/{*}file")]
+    size = parse_size(_attribute(record, "size", "package") or "0", MAX_ARCHIVE, location)
+    provides = [Relation(name, "=", str(_version(version))), *_relations(record, "provides")]
+    provides += [Relation(file.text or "") for file in record.iterfind("{*}format/{*}file")]
     return Offer(
         name=name,
-        version=version.get("ver", ""),
-        evr=_evr(version),
+        version=_version(version),
         location=location,
-        size=parse_size(_attribute(record, "size", "package") or "0", MAX_ARCHIVE, location),
+        stamp=Stamp(size),
         checksum=_checksum(record),
         provides=tuple(dict.fromkeys(provides)),
         requires=_requirements(record, "requires"),
@@ -183,23 +177,21 @@ def _offer(record: Element) -> Offer:
 
 
 def _requirements(record: Element, kind: str) -> tuple[Requirement, ...]:
-    needs = _capabilities(record, kind)
+    needs = _relations(record, kind)
     return tuple(parse_rich(need.name) if need.name.startswith("(") else need for need in needs)
 
 
-def _capabilities(record: Element, kind: str) -> Iterator[Capability]:
+def _relations(record: Element, kind: str) -> Iterator[Relation]:
     for entry in record.iterfind("{*}format/{*}" + kind + "/{*}entry"):
-        comparison = _COMPARISONS.get(entry.get("flags", ""), "")
-        yield Capability(entry.get("name", ""), comparison, _evr(entry) if comparison else "")
+        operator = _OPERATORS.get(entry.get("flags", ""), "")
+        version = str(_version(entry)) if operator else ""
+        yield Relation(entry.get("name", ""), operator, version)
 
 
-def _evr(element: Element) -> str:
-    evr = element.get("ver", "")
-    if (epoch := element.get("epoch", "0")) != "0":
-        evr = f"{epoch}:{evr}"
-    if build := element.get("rel"):
-        evr = f"{evr}-{build}"
-    return evr
+def _version(element: Element) -> Version:
+    epoch = element.get("epoch", "")
+    number = int(epoch) if re.fullmatch(r"[0-9]{1,9}", epoch) else 0
+    return Version(number, element.get("ver", ""), element.get("rel", ""))
 
 
 def _attribute(record: Element, child: str, name: str) -> str:

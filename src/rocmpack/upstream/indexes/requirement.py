@@ -4,37 +4,13 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec import Struct
-from rpm_version import evr_compare
-
 from rocmpack.messages import DamagedError
+from rocmpack.system.relations import OPERATORS, Relation, Version
 
 MAX_NESTING = 32
-COMPARISONS = {"<": (-1,), "<=": (-1, 0), "=": (0,), ">=": (0, 1), ">": (1,)}
-_OPERATORS = ("and", "or", "if", "unless", "with", "without")
+_JOINERS = ("and", "or", "if", "unless", "with", "without")
 # A name may hold brackets of its own, as in libc.so.6(GLIBC_2.34)(64bit).
 _TOKEN = re.compile(r"[^\s()]+(?:\([^\s()]*\)[^\s()]*)*|[()]")
-
-
-class Capability(NamedTuple):
-    name: str
-    comparison: str = ""
-    version: str = ""
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, self))
-
-    def is_met_by(self, provided: "Capability") -> bool:
-        """As rpm judges it."""
-        if self.name != provided.name:
-            return False
-        if not self.comparison or provided.comparison != "=":
-            return True
-        wanted, offered = self.version, provided.version
-        if "-" not in wanted or "-" not in offered:  # without a release, any release will do
-            wanted = wanted.partition("-")[0]
-            offered = offered.partition("-")[0]
-        return compare_versions(offered, wanted) in COMPARISONS[self.comparison]
 
 
 class Rich(NamedTuple):
@@ -43,26 +19,26 @@ class Rich(NamedTuple):
     operator: str
     operands: tuple["Requirement", ...]
 
+    def in_force(self, holds: Callable[["Requirement"], bool]) -> tuple["Requirement", ...]:
+        """What an `and`, an `if` or an `unless` asks for. `holds` judges a condition."""
+        if self.operator == "and":
+            return self.operands
+        what, condition, *otherwise = self.operands
+        applies = holds(condition) == (self.operator == "if")
+        return (what,) if applies else tuple(otherwise)
 
-Requirement = Capability | Rich
+
+Requirement = Relation | Rich
 
 
-class VersionRules(Struct, frozen=True):
+class VersionRules(NamedTuple):
     """Where rpm and dpkg differ."""
 
-    compare: Callable[[str, str], int]  # -1, 0 or 1
-    is_met: Callable[[Capability, Capability], bool]  # what is asked for, and what is provided
+    compare: Callable[[Version, Version], int]  # -1, 0 or 1
+    is_met: Callable[[Relation, Relation], bool]  # what is asked for, and what is provided
 
 
-def compare_versions(first: str, second: str) -> int:
-    return int(evr_compare(_with_epoch(first), _with_epoch(second)))
-
-
-RPM_RULES = VersionRules(compare_versions, Capability.is_met_by)
-
-
-def _with_epoch(version: str) -> str:
-    return version if ":" in version else f"0:{version}"
+RPM_RULES = VersionRules(Version.compare_as_rpm, Relation.is_met_by)
 
 
 def parse_rich(text: str) -> Requirement:
@@ -78,35 +54,35 @@ def parse_rich(text: str) -> Requirement:
 
 def _operand(tokens: list[str], depth: int) -> Requirement:
     token = tokens.pop()
-    if token == ")" or token in _OPERATORS or token in COMPARISONS or depth > MAX_NESTING:
+    if token == ")" or token in _JOINERS or token in OPERATORS or depth > MAX_NESTING:
         raise ValueError
     if token != "(":
-        return _capability(token, tokens)
+        return _relation(token, tokens)
     operands = [_operand(tokens, depth + 1)]
-    operators = []
+    joiners = []
     while (token := tokens.pop()) != ")":
-        operators.append(token)
+        joiners.append(token)
         operands.append(_operand(tokens, depth + 1))
-    if not operators:
+    if not joiners:
         return operands[0]
-    if not _may_chain(*operators):
+    if not _may_chain(*joiners):
         raise ValueError
-    return Rich(operators[0], tuple(operands))
+    return Rich(joiners[0], tuple(operands))
 
 
-def _capability(name: str, tokens: list[str]) -> Capability:
-    if not tokens or tokens[-1] not in COMPARISONS:
-        return Capability(name)
-    comparison = tokens.pop()
+def _relation(name: str, tokens: list[str]) -> Relation:
+    if not tokens or tokens[-1] not in OPERATORS:
+        return Relation(name)
+    operator = tokens.pop()
     version = tokens.pop()
     if version in ("(", ")"):
         raise ValueError
-    return Capability(name, comparison, version)
+    return Relation(name, operator, version)
 
 
 def _may_chain(first: str, *rest: str) -> bool:
     if first in ("and", "or", "with"):
-        return all(operator == first for operator in rest)
+        return set(rest) <= {first}
     if first in ("if", "unless"):
         return rest in ((), ("else",))
     return first == "without" and not rest

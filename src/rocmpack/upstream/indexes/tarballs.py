@@ -1,27 +1,23 @@
 """A directory of tarballs. It has no index and no signature, only a page that names its files."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from rocmpack.lock.stale import source_at
 from rocmpack.messages import RocmpackError
 from rocmpack.recipe.schema import Recipe, Source
+from rocmpack.system.relations import Relation, Version
 from rocmpack.system.release import Release, read_release
-from rocmpack.upstream.indexes.repository import MAX_ARCHIVE, Offer
-from rocmpack.upstream.indexes.requirement import RPM_RULES, Capability
+from rocmpack.upstream.indexes.repository import Offer, Repository
 from rocmpack.upstream.transport.connection import CHECK_URL, NotFoundError
-from rocmpack.upstream.transport.download import Transport
-from rocmpack.upstream.trust.policy import Trust
+from rocmpack.upstream.transport.download import MAX_ARCHIVE, Transport
 
 _NUMBER = re.compile(r"[0-9]+\.[0-9]+(?:\.[0-9]+)?")
 _SUFFIX = re.compile(r"\.(?:tar(?:\.\w+)?|tgz)$")
 
 
-class TarballDirectory:
-    rules = RPM_RULES  # never consulted: a name has one version here, and no requirements
-
+class TarballDirectory(Repository):
     def __init__(self, source: Source, release: Release, transport: Transport) -> None:
         self._source = source
         self._release = release
@@ -34,15 +30,6 @@ class TarballDirectory:
     def offers(self) -> list[Offer]:
         return self._offers
 
-    def holders(self, names: Collection[str]) -> dict[str, set[str]]:
-        return {}
-
-    def verify_index(self, trust: Trust, chosen: Collection[Offer]) -> None:
-        """There is none."""
-
-    def verify_archive(self, trust: Trust, path: Path, filename: str) -> None:
-        """The first download sets the pin."""
-
     def _ask_about(self, filename: str) -> Offer:
         stamp = self._transport.stamp_of(f"{self._source.url}/{filename}")
         if stamp.size > MAX_ARCHIVE:
@@ -50,17 +37,7 @@ class TarballDirectory:
             raise RocmpackError(message, CHECK_URL)
         version = str(self._release)
         name = _SUFFIX.sub("", filename).replace(f"-{version}", "")
-        return Offer(
-            name=name,
-            version=version,
-            evr=version,
-            location=filename,
-            size=stamp.size,
-            checksum=None,
-            provides=(Capability(filename),),
-            requires=(),
-            stamp=stamp,
-        )
+        return Offer(name, Version(0, version), filename, stamp, None, (Relation(filename),))
 
 
 def releases_among(filenames: Iterable[str], recipe: Recipe) -> set[Release]:

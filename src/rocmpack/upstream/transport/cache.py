@@ -17,7 +17,7 @@ from rocmpack.messages import RocmpackError
 from rocmpack.upstream.transport.connection import Stamp
 from rocmpack.upstream.transport.download import Checksum
 
-ARCHIVES = "rpms"  # debs and tarballs too; the name keeps older caches of use
+ARCHIVES = "rpms"  # debs and tarballs too
 SECTIONS = (ARCHIVES, "scans", "metadata")
 _SCAN_FORMAT = 2  # raise it when scanning learns a new fact
 _IN_USE = "in-use.lock"
@@ -56,7 +56,7 @@ class Cache:
         self._hold(sha256)
         return self.path(ARCHIVES, sha256).is_file()
 
-    def obtain(self, section: str, checksum: Checksum, download: Callable[[Path], None]) -> Path:
+    def obtain(self, section: str, checksum: Checksum, download: Callable[[Path], object]) -> Path:
         """The file with this checksum. If it is missing or damaged, `download` completes it."""
         path = self.path(section, checksum.digest)
         self._hold(checksum.digest)
@@ -109,14 +109,11 @@ class Cache:
 
     def files(self, section: str) -> list[Path]:
         """Only what is named after a digest: the directory is the user's, and may hold more."""
-        return sorted((self.root / section).glob("[0-9a-f]" * 32 + "*"))
-
-    def holds(self, path: Path) -> bool:
-        """Whether a path is a link to a cached archive."""
-        return self.link_finder()(path)
+        named = (self.root / section).glob("[0-9a-f]" * 32 + "*")
+        return sorted(path for path in named if path.suffix != ".lock")
 
     def link_finder(self) -> Callable[[Path], bool]:
-        """`holds` for many paths. A link to a damaged archive that this run replaced counts too."""
+        """Tells a link to a cached archive, or to a damaged one that this run has replaced."""
         known = {*self._damaged, *map(_identity, self.files(ARCHIVES))} - {None}
         return lambda path: _identity(path) in known
 
@@ -126,7 +123,7 @@ class Cache:
         for section in SECTIONS:
             for path in self.files(section):
                 digest = path.name.partition(".")[0]
-                if digest not in keep and path.suffix != ".lock":
+                if digest not in keep:
                     sizes += self._remove_if_unused(path, digest)
         return len(sizes), sum(sizes)
 
@@ -177,10 +174,14 @@ class Cache:
 
     @contextmanager
     def _downloading(self, path: Path) -> Iterator[Path]:
-        from filelock import FileLock
-
-        with self._writing(path), FileLock(path.with_suffix(".lock")):
-            yield path.with_suffix(".partial")
+        partial = path.with_suffix(".partial")
+        with self._writing(path), path.with_suffix(".lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                yield partial
+            finally:
+                if partial.exists() and not partial.stat().st_size:
+                    partial.unlink()
 
     @contextmanager
     def _writing(self, path: Path) -> Iterator[None]:

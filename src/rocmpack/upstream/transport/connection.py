@@ -4,14 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
 from rocmpack.formats.limits import LATEST_TIME
-from rocmpack.formats.streams import CHUNK
+from rocmpack.formats.streams import chunks_of
 from rocmpack.messages import RocmpackError
 
 CHECK_URL = "check the source's URL in the recipe, and the mirror if one is set"
@@ -83,9 +82,7 @@ class Connection(Protocol):
 
     def stamp_of(self, url: str) -> Stamp: ...
 
-    def open(
-        self, url: str, start: int = 0, expected: Stamp | None = None
-    ) -> AbstractContextManager[Reply]:
+    def open(self, url: str, start: int, expected: Stamp) -> AbstractContextManager[Reply]:
         """The file from `start` if it is the one expected and that can be done; else all of it."""
 
 
@@ -102,11 +99,17 @@ class Directory:
         return self._root + unquote(urlsplit(url).path)
 
     def stamp_of(self, url: str) -> Stamp:
-        with self.open(url) as reply:
+        with self.open(url, 0, Stamp()) as reply:
             return reply.stamp
 
+    def names_in(self, url: str) -> list[str]:
+        path = self.locate(url)
+        if not os.path.isdir(path):
+            raise NotFoundError(f"{path} does not exist", CHECK_URL)
+        return os.listdir(path)
+
     @contextmanager
-    def open(self, url: str, start: int = 0, expected: Stamp | None = None) -> Iterator[Reply]:
+    def open(self, url: str, start: int, expected: Stamp) -> Iterator[Reply]:
         path = self.locate(url)
         self._log(f"get {path}")
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
@@ -114,15 +117,12 @@ class Directory:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             stamp = Stamp(status.st_size, plausible_time(int(status.st_mtime)))
-            yield Reply(iter(partial(file.read, CHUNK), b""), stamp)
+            yield Reply(chunks_of(file), stamp)
 
 
-def connect(mirror: str, timeout: float, log: Callable[[str], None]) -> Connection:
-    """`mirror` is a base URL or a directory that stands in for the scheme and host of every URL."""
-    directory = unquote(mirror.removeprefix("file://")) if mirror.startswith("file://") else mirror
-    if os.path.isdir(directory):
-        return Directory(directory, log)
-    found = _CREDENTIALS.fullmatch(mirror)  # they are kept apart, so no message can show them
+def split_login(mirror: str) -> tuple[str, str]:
+    """A mirror's URL and the login in it. They are kept apart, so no message can show the login."""
+    found = _CREDENTIALS.fullmatch(mirror)
     base = found["scheme"] + found["rest"] if found else mirror
     if base and not _is_base_url(base):
         shown = re.sub(r"^(\w+://)?.*@", r"\1***@", mirror, flags=re.DOTALL).partition("?")[0]
@@ -130,9 +130,7 @@ def connect(mirror: str, timeout: float, log: Callable[[str], None]) -> Connecti
             f"the mirror {shown} is neither a directory nor a URL",
             "set --mirror or ROCMPACK_MIRROR to a directory or to an http:// or https:// address",
         )
-    from rocmpack.upstream.transport.web import Server
-
-    return Server(base, found["login"] if found else "", timeout, log)
+    return base, found["login"] if found else ""
 
 
 def plausible_time(seconds: int) -> int:

@@ -50,14 +50,14 @@ class Server:
         with self._request("HEAD", url, {}) as response:
             if response.status_code in _UNDERSTOOD:
                 return _reply_of(response, self.locate(url)).stamp
-        with self.open(url) as reply:  # some servers know no HEAD; the body is left unread
+        with self.open(url, 0, Stamp()) as reply:  # some servers know no HEAD
             return reply.stamp
 
     @contextmanager
-    def open(self, url: str, start: int = 0, expected: Stamp | None = None) -> Iterator[Reply]:
+    def open(self, url: str, start: int, expected: Stamp) -> Iterator[Reply]:
         place = self.locate(url)
         if start:
-            headers = {"Range": f"bytes={start}-", "If-Range": _validator(expected or Stamp())}
+            headers = {"Range": f"bytes={start}-", "If-Range": _validator(expected)}
             with self._request("GET", url, headers) as response:
                 if _answers_range(response, start):
                     yield _reply_of(response, place, start)

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rocmpack.lock.pins import Pins
+from rocmpack.lock.pins import PinnedSource, Pins
 from rocmpack.messages import DamagedError, RocmpackError, human_size
 from rocmpack.recipe.schema import Source, digest_of
 from rocmpack.system.rocm import layout
+from rocmpack.upstream.indexes.repository import Offer, SignedIndex
 from rocmpack.upstream.transport.connection import NotFoundError
 from rocmpack.upstream.transport.download import MAX_SMALL_FILE
 from rocmpack.upstream.transport.gather import Gatherer
@@ -20,12 +21,16 @@ _NAME_A_KEY = "name a key file with --key or ROCMPACK_KEY, or set key_url in the
 
 
 class Trust:
+    """An rpm is signed itself, a deb through its index, and a tarball not at all."""
+
     def __init__(
-        self, source: Source, before: Pins | None, key_file: Path | None, gatherer: Gatherer
+        self, source: Source, pins: Pins | None, key_file: Path | None, gatherer: Gatherer
     ) -> None:
-        self.source = source
-        self.key_file = key_file
-        self._given = read_key(key_file) if key_file else None  # even if it will not be needed
+        before = pins.main if pins else None
+        self.given = (pins, key_file)
+        self._source = source
+        self._key_file = key_file
+        self._given = _read_key(key_file) if key_file else None  # even if it will not be needed
         self._gatherer = gatherer
         self._is_signed = not source.unsigned and source.format != "tarball"
         self.key_url, self._stated = _key_for(source) if self._is_signed else ("", "")
@@ -48,12 +53,12 @@ class Trust:
     def announce(self) -> None:
         """Tell of a key that goes into the lock and that nothing there or in the recipe names."""
         if self._key and self.fingerprint not in (self._stated, self._pinned):
-            origin = self.key_file or f"{self.key_url}; compare it with one from another channel"
+            origin = self._key_file or f"{self.key_url}; compare it with one from another channel"
             self._gatherer.observer.note(f"pinning the key {self.fingerprint} from {origin}")
 
-    def verify(self, rpm: Path, filename: str) -> None:
+    def verify_archive(self, rpm: Path, filename: str) -> None:
         """Check an rpm's header. The scan then checks the payload against that header."""
-        if not self._is_signed or rpm.name in self._vouched:
+        if not self._is_signed or self._source.format != "rpm" or rpm.name in self._vouched:
             return
         from rocmpack.formats.rpm.header import read_signed_header
         from rocmpack.upstream.trust.signature import decode_signatures
@@ -64,19 +69,18 @@ class Trust:
         signatures = decode_signatures(binary, signature.blobs("openpgp"))
         self._loaded_key().check(filename, main.raw, signatures)
 
-    def verify_index(
-        self, name: str, text: bytes, signature: bytes, digests: Collection[str]
-    ) -> None:
+    def verify_index(self, index: SignedIndex | None, chosen: Collection[Offer]) -> None:
         """Check the index that lists these archives. If all are pinned, no key is fetched."""
-        if not self._is_signed:
+        if not self._is_signed or index is None:
             return
         from rocmpack.upstream.trust.signature import not_signed
 
-        if not signature:
-            raise not_signed(name)
-        is_all_pinned = self._vouched and self._vouched.issuperset(digests)
+        if not index.signature:
+            raise not_signed(index.place)
+        digests = {offer.checksum.digest for offer in chosen if offer.checksum}
+        is_all_pinned = self._vouched and digests <= self._vouched
         if self._given or not is_all_pinned:
-            self._loaded_key().check(name, text, [signature])
+            self._loaded_key().check(index.place, index.text, [index.signature])
 
     def _loaded_key(self) -> "Key":
         with self._loading:
@@ -88,7 +92,7 @@ class Trust:
         from rocmpack.upstream.trust.signature import parse_key
 
         if not self.key_url:
-            message = f"no signing key is known for {self.source.url}"
+            message = f"no signing key is known for {self._source.url}"
             raise RocmpackError(message, f"{_NAME_A_KEY}, or unsigned = true")
         transport = self._gatherer.transport
         try:
@@ -104,7 +108,7 @@ class Trust:
         return key
 
 
-def read_key(path: Path) -> "Key":
+def _read_key(path: Path) -> "Key":
     from rocmpack.upstream.trust.signature import parse_key
 
     hint = "correct --key or ROCMPACK_KEY"
@@ -131,6 +135,6 @@ def _key_for(source: Source) -> tuple[str, str]:
     return source.key_url, source.fingerprint
 
 
-def _states_no_other_key(source: Source, before: Pins) -> bool:
+def _states_no_other_key(source: Source, before: PinnedSource) -> bool:
     """A key file overrules the recipe's fingerprint. Its pins stand until the source changes."""
-    return source.fingerprint in ("", before.fingerprint) or digest_of(source) == before.source
+    return source.fingerprint in ("", before.fingerprint) or digest_of(source) == before.digest
