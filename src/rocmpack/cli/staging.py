@@ -7,10 +7,17 @@ import click
 from rocmpack.cli import console, options
 from rocmpack.cli.progress import cached_archives
 from rocmpack.commands.extract import extract_archives
+from rocmpack.commands.stage import (
+    choose_packages,
+    is_archive,
+    refuse_other_archives,
+    stage_packages,
+)
 from rocmpack.formats.archive import format_of
 from rocmpack.messages import counted, some
 from rocmpack.plan.planner import Plan
 from rocmpack.report.containerfile import containerfile
+from rocmpack.staging.packages import pins_for
 
 
 @options.command("rocmpack extract --into tree", "rocmpack extract --into tree rocblas*.deb")
@@ -50,19 +57,10 @@ def extract(files: tuple[Path, ...], into: Path, name: str | None) -> None:
 @options.network
 def stage(target: Path, devel: bool, packages: tuple[str, ...], name: str | None) -> None:
     """Write the runtime package's tree, or an image layer of it, and print Containerfile lines."""
-    from rocmpack.commands.stage import (
-        choose_packages,
-        is_archive,
-        pins_for,
-        refuse_other_archives,
-        stage_entries,
-    )
-
     refuse_other_archives(target)
     plan = options.plan(name)
     chosen = choose_packages(plan, packages, devel)
-    entries = plan.entries_of(*chosen)
-    stage_entries(plan, entries, cached_archives(plan, pins_for(plan, entries)), target)
+    stage_packages(plan, chosen, cached_archives(plan, pins_for(plan, chosen)), target)
 
     for_gpus = [package.name for package in plan.packages.values() if package.kind == "gpu"]
     if for_gpus and set(for_gpus).isdisjoint(chosen):

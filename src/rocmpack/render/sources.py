@@ -1,8 +1,8 @@
 """The sources that lie beside the PKGBUILD and the spec, so that a build needs no rocmpack."""
 
 import re
+from collections import defaultdict
 from importlib.resources import files
-from itertools import count
 
 from rocmpack.plan.planner import Plan
 from rocmpack.tree.paths import basename
@@ -16,15 +16,36 @@ _RESERVED_ENDING = re.compile(
     r"\.(install|spec|rpmlintrc|orig|log|part|sig|sign|asc|rpm|deb|tgz|tar(\.\w+)?)$"
 )
 _LONGEST_NAME = 100
+# A module's docstring, its imports and its code.
+_MODULE = re.compile(r'(""".*?""")\n\n((?:(?:import|from) .*?\n\n)+)(.*)', re.DOTALL)
+_PRUNER_MODULES = {"tables": "ELF files", "offload": "Offload bundles", "pruner": "Pruning"}
 
 
 def local_sources(plan: Plan) -> dict[str, bytes]:
     sources = {}
     if plan.edits.pruned:
-        sources[PRUNER] = files("rocmpack").joinpath("formats/elf/pruner.py").read_bytes()
+        sources[PRUNER] = pruner_script().encode()
     for path, name in source_names(plan).items():
         sources[name] = plan.placements[path].content
     return sources
+
+
+def pruner_script() -> str:
+    """The pruner's modules as one file, under the docstring of the last."""
+    modules = set()
+    names = defaultdict(set)
+    parts = []
+    for module, title in _PRUNER_MODULES.items():
+        text = files("rocmpack").joinpath(f"formats/elf/{module}.py").read_text("utf-8")
+        _, docstring, imports, code, _ = _MODULE.split(text)
+        modules.update(re.findall(r"(?m)^import .*", imports))
+        for start, imported in re.findall(r"(?m)^(from (?!rocmpack)\S+ import) (.*)", imports):
+            names[start].update(imported.split(", "))
+        parts.append(f"# {title}\n\n{code}")
+    head = ["#!/usr/bin/env python3", docstring, "", *sorted(modules)]
+    for start in sorted(names):
+        head.append(f"{start} {', '.join(sorted(names[start]))}")
+    return "\n".join(head) + "\n\n" + "\n\n".join(parts)
 
 
 def source_names(plan: Plan) -> dict[str, str]:
@@ -35,7 +56,9 @@ def source_names(plan: Plan) -> dict[str, str]:
     taken = set(_RESERVED_NAMES)
     names = {}
     for origin in sorted(set(origins.values())):
-        names[origin] = _free_name(_plain(basename(origin)), taken)
+        name = _plain(basename(origin))
+        choices = [name, *(f"{number}-{name}" for number in range(2, len(taken) + 2))]
+        names[origin] = next(choice for choice in choices if choice.lower() not in taken)
         taken.add(names[origin].lower())
     return {path: names[origin] for path, origin in origins.items()}
 
@@ -46,13 +69,6 @@ def _plain(name: str) -> str:
     if _RESERVED_ENDING.search(name.lower()):
         return "_".join(name.rsplit(".", 2))
     return name
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    if name.lower() not in taken:
-        return name
-    numbered = (f"{number}-{name}" for number in count(2))
-    return next(candidate for candidate in numbered if candidate.lower() not in taken)
 
 
 def needs_zstd(plan: Plan) -> bool:

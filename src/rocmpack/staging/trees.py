@@ -5,7 +5,6 @@ beneath a link, files go into a fresh directory, and links are made last.
 """
 
 import os
-import stat
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
@@ -49,15 +48,12 @@ def write_tree(
 
 def merge_tree(source: Path, target: Path, entries: Mapping[str, Entry]) -> None:
     """Move a written tree into `target`. All is checked first, and what is replaced is reported."""
-    moves = _moves_into(target, entries)
-    replaced = [
-        printable(path[1:])
-        for path in moves
-        if os.path.lexists(f"{target}{path}")
-        and not same_content(Path(f"{source}{path}"), Path(f"{target}{path}"))
-    ]
-    for path in moves:
-        atomic.move(Path(f"{source}{path}"), Path(f"{target}{path}"))
+    replaced = []
+    for path in _moves_into(target, entries):
+        new, place = Path(f"{source}{path}"), Path(f"{target}{path}")
+        if os.path.lexists(place) and not same_content(new, place):
+            replaced.append(printable(path[1:]))
+        atomic.move(new, place)
     if replaced:
         files = counted(len(replaced), "file")
         journal.report(f"replaced {files} in {target} that had other content: {some(replaced)}")
@@ -96,9 +92,8 @@ def _moves_into(target: Path, entries: Mapping[str, Entry]) -> list[str]:
         if parent(path) not in merged:
             continue
         place = f"{target}{path}"
-        exists = os.path.lexists(place)
-        is_directory = exists and stat.S_ISDIR(os.lstat(place).st_mode)
-        if exists and is_directory != (entries[path].kind == "dir"):
+        is_directory = os.path.isdir(place) and not os.path.islink(place)
+        if os.path.lexists(place) and is_directory != (entries[path].kind == "dir"):
             found = "a directory" if is_directory else "a file or link"
             message = f"{printable(place)} is in the way: it is {found}"
             raise RocmpackError(message, "use an empty directory")
@@ -118,8 +113,8 @@ def _unpack(archive: Path, root: Path, places: Places, tick: Callable[[], None])
                 wanted += pending.pop(entry.path, ())
             if wanted:
                 _write_file(root, wanted, content)
-    if lacking := [path for path, entries in pending.items() if entries[0].kind == "file"]:
-        message = f"{archive} does not have {printable(lacking[0])}, which the lock says it has"
+    if pending:
+        message = f"{archive} does not have {printable(min(pending))}, which the lock says it has"
         raise RocmpackError(message, "run rocmpack bump to write the lock again")
 
 

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 
 from rocmpack.formats.codec import zstd
 from rocmpack.formats.elf import kpack, pruner
-from rocmpack.formats.elf.bundles import copy_without_gpu_code, gpu_code_of
+from rocmpack.formats.elf.binary import read_facts
+from rocmpack.formats.elf.bundles import copy_without_gpu_code
 from rocmpack.formats.elf.examine import examine_file, examine_stream
-from rocmpack.formats.elf.pruner import NotUnderstoodError, parse_bundle, prune
+from rocmpack.formats.elf.offload import parse_bundle
+from rocmpack.formats.elf.pruner import prune
+from rocmpack.formats.elf.tables import NotUnderstoodError
 from rocmpack.lock.inventory import format_inventory, parse_inventory
 from rocmpack.tree.entry import Entry
 from support import gpu
@@ -44,25 +47,20 @@ def test_bundle_ends_with_its_last_code_object(targets, size):
     assert found == gpu.code_objects(data)
 
 
-@cache
-def large_bundle(version):
-    plain = gpu.bundle(size=60_000)
-    return gpu.compressed(plain, version) if version else plain
-
-
 @given(some_damage, st.sampled_from([0, 2, 3]))
 def test_damaged_bundle_reads_the_same_from_a_sparse_copy(changes, version):
-    data = damaged(large_bundle(version), changes, slice(200))
+    whole, bundle = fat(version, size=60_000)
+    data = damaged(whole, changes, slice(bundle.start, bundle.start + 200))
     copy = io.BytesIO(bytes(len(data)))
     copy_without_gpu_code(data, io.BytesIO(), len(data), copy)
-    assert gpu_code_of(copy, 0, len(data)) == gpu_code_of(io.BytesIO(data), 0, len(data))
+    assert read_facts(copy) == read_facts(io.BytesIO(data))
 
 
 @cache
-def fat(version=0, method=gpu.ZSTD):
+def fat(version=0, method=gpu.ZSTD, size=9000):
     """A library, and the part of it that is its one bundle."""
     need("gcc")
-    bundle = gpu.bundle(size=9000)
+    bundle = gpu.bundle(size=size)
     if version:
         bundle = gpu.compressed(bundle, version, method)
     data = gpu.fat_library("libfat.so.1", [bundle], ("-Wl,--no-as-needed", "-lc")).data
@@ -139,7 +137,7 @@ def test_damaged_kpack_archive_gives_a_table_that_the_lock_can_hold(changes, tar
 @given(names, st.lists(names, min_size=1, max_size=3), st.integers(0, 8))
 def test_kpack_reference_is_read_back(name, paths, padding):
     data = msgspec.msgpack.encode({"kpack_search_paths": paths, "kernel_name": name})
-    assert kpack.parse_reference(data + bytes(padding)) == kpack.Reference(name, tuple(paths))
+    assert kpack.parse_reference(data + bytes(padding)) == (name, tuple(paths))
 
 
 @given(edits)
@@ -147,7 +145,7 @@ def test_damaged_kpack_reference_is_called_damaged_or_names_an_archive(changes):
     reference = {"kernel_name": "lib/libx.so", "kpack_search_paths": ["../.kpack/x.kpack"]}
     data = mutated(msgspec.msgpack.encode(reference), changes)
     try:
-        paths = kpack.parse_reference(data).kpack_search_paths
+        _, paths = kpack.parse_reference(data)
     except ValueError as error:
         assert str(error).startswith("its kpack reference")
     else:

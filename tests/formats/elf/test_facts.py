@@ -6,7 +6,7 @@ import os
 import pytest
 
 from rocmpack.formats.elf.examine import examine_file, examine_stream, seekable_copy
-from rocmpack.lock.inventory import format_inventory, needs_schema_2, parse_inventory
+from rocmpack.lock.inventory import format_inventory, parse_inventory
 from rocmpack.tree.entry import Entry
 from rpmkit import compiled, library
 from support import gpu
@@ -43,7 +43,15 @@ def gpu_facts(*bundles):
 def test_rpath_is_told_from_runpath(flags, tag):
     entry = examined(compiled("", "-shared", *flags).data)
     assert entry.elf.runpath_tag == tag
-    assert needs_schema_2([entry])
+
+
+def test_library_without_sections_still_names_what_it_needs():
+    data = bytearray(library("libx.so.1", ["liby.so.2"]).data)
+    data[40:48] = bytes(8)
+    data[60:64] = bytes(4)
+    elf = examined(bytes(data)).elf
+    assert (elf.soname, elf.damage) == ("libx.so.1", "")
+    assert "liby.so.2" in elf.needed
 
 
 @pytest.mark.parametrize("version", [0, 2, 3])

@@ -7,7 +7,7 @@ import pytest
 
 from rocmpack.formats.codec import zstd
 from rocmpack.formats.elf import pruner
-from rocmpack.formats.elf.bundles import prune_library
+from rocmpack.render.sources import pruner_script
 from support import gpu
 from support.needing import need, shared
 from support.tools import run
@@ -25,14 +25,15 @@ FORMS = {
     "version 3": lambda plain: gpu.compressed(plain, 3),
     "zlib": lambda plain: gpu.compressed(plain, 3, gpu.ZLIB),
 }
-FOR_GFX906 = ("--exact", "--gfx=gfx906", "--gfx=gfx9-generic")
+FOR_GFX906 = ("--gfx=gfx906", "--gfx=gfx9-generic")
+# Isolated, and without site-packages: the script may use the standard library alone.
+SCRIPT = (sys.executable, "-I", "-S", "-c", pruner_script())
 BUNDLER = "clang-offload-bundler-22"
 
 
 def prune(*arguments):
-    """Isolated, and without site-packages: the script may use the standard library alone."""
     need("zstd")
-    command = [sys.executable, "-I", "-S", pruner.__file__, *arguments]
+    command = [*SCRIPT, *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
 
 
@@ -87,11 +88,12 @@ def test_header_has_the_new_sizes_and_hash(work, version):
     assert data == gpu.compressed(gpu.unpacked(data), version, packed=packed)
 
 
-def test_all_generic_code_stays_unless_the_list_is_exact(work):
-    path = written(work, BUNDLES)
-    prune("--gfx=gfx1101", path)
-    kept = [line.split()[1] for line in gpu.loaded_code(path)]
-    assert kept == list(map(gpu.identity, ["gfx11-generic", "gfx9-generic", "amdgcnspirv"]))
+def test_script_is_as_tidy_as_the_source(work):
+    need("ruff")
+    (work / "script.py").write_text(pruner_script())
+    options = ("--isolated", "--no-cache", "--line-length=100", work / "script.py")
+    run(sys.executable, "-m", "ruff", "check", "--select=E,F", "--target-version=py311", *options)
+    run(sys.executable, "-m", "ruff", "format", "--diff", *options)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +111,7 @@ def test_library_with_little_to_remove_is_pruned_too(work, size, flags):
 def test_pruned_library_can_be_pruned_further(work):
     path = written(work, BUNDLES)
     before = gpu.loaded_code(path)
-    prune("--gfx=gfx906", "--gfx=gfx90a", path)
+    prune(*FOR_GFX906, "--gfx=gfx90a", path)
     prune(*FOR_GFX906, path)
     assert gpu.loaded_code(path) == for_gfx906(before)
 
@@ -126,7 +128,7 @@ def test_rocmpack_itself_needs_no_zstd_program(work, monkeypatch):
     path = written(work, [gpu.compressed(plain, 3) for plain in BUNDLES])
     before = gpu.loaded_code(path)
     monkeypatch.setenv("PATH", str(work))
-    prune_library(str(path), ["gfx906", "gfx9-generic"])
+    pruner.prune(str(path), ["gfx906", "gfx9-generic"], zstd)
     assert gpu.loaded_code(path) == for_gfx906(before)
 
 
@@ -193,7 +195,7 @@ def test_bundle_is_never_held_in_memory(work):
     packed = zstd.compress(table) + zstd.compress(bytes(size // 100)) * 200
     header = struct.pack("<4sHHQQ8x", b"CCOB", 3, gpu.ZSTD, 32 + len(packed), 4096 + 2 * size)
     path = written(work, [header + packed])
-    limited = ("prlimit", "--data=200000000", sys.executable, "-I", "-S", pruner.__file__)
+    limited = ("prlimit", "--data=200000000", *SCRIPT)
     assert "pruned" in run(*limited, *FOR_GFX906, path).stdout
 
 

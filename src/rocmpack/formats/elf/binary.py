@@ -6,43 +6,32 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.common.utils import struct_parse
-from elftools.elf.dynamic import Dynamic
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 from msgspec import structs
 
-from rocmpack.formats.elf import kpack
+from rocmpack.formats.elf import kpack, tables
 from rocmpack.formats.elf.bundles import GpuCode
-from rocmpack.formats.elf.pruner import PAGE
-from rocmpack.formats.streams import CHUNK
+from rocmpack.formats.elf.tables import CHUNK, PAGE, ElfFile, NotUnderstoodError
 from rocmpack.messages import printable
 from rocmpack.system.release import version_order
 from rocmpack.tree.entry import Elf
 
-# What a damaged file makes pyelftools raise.
-DAMAGE = (
-    ELFError,
-    ValueError,
-    OverflowError,
-    OSError,
-    struct.error,
-    AssertionError,
-    KeyError,
-    IndexError,
-    TypeError,
-)
+DAMAGE = (ValueError, OSError, struct.error)  # what reading a damaged file raises
+
 _OPENED = re.compile(rb"(lib[\w+-]{1,60}\.so(?:\.\d{1,6}){0,4})\0")
 _GPU_IDS = re.compile(re.escape(b"/opt/amdgpu/share/libdrm/amdgpu.ids"))
 _TOOLCHAIN_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
-_NAMING_TAGS = ("needed", "soname", "runpath", "rpath")
-_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and kind, section
 _LONGEST_STRING = 256
-_LONGEST_SECTION_NAME = 64
-_SMALLEST_VERSION_ROW = 16
+_MAX_VERSIONS = 1 << 15  # as many as a symbol can tell apart
+
+_DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
+_TAG = struct.Struct("<QQ")
+_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and kind, section
+# Each of these rows ends with the distance to the next.
+_DEFINED_VERSION = struct.Struct("<12xII")  # the distance to its name's row
+_NEEDED_LIBRARY = struct.Struct("<4xIII")  # name, and the distance to its first version
+_NEEDED_VERSION = struct.Struct("<8xII")  # name
 _SEGMENT_FLAGS_AT = 4
 _PF_X = 1
 _STB_GLOBAL = 1
@@ -55,186 +44,148 @@ class Symbols(NamedTuple):
     versions_needed: tuple[tuple[str, str], ...]  # soname and version
 
 
-class Binary:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._size = file.seek(0, 2)
-        file.seek(0)
-        self._elf = ELFFile(file)
-        self._segments = self._table(self._elf.structs.Elf_Phdr, "ph")
-        # Only the headers: making every section would parse the hash tables, which is slow.
-        self._headers = self._table(self._elf.structs.Elf_Shdr, "sh")
-        names = self._content(self._headers[self._elf["e_shstrndx"]]) if self._headers else b""
-        self._section_numbers = {}
-        for number, header in enumerate(self._headers):
-            name = names[header["sh_name"] : header["sh_name"] + _LONGEST_SECTION_NAME]
-            self._section_numbers[name.partition(b"\0")[0]] = number
-
-    @cached_property
+class Binary(ElfFile):
+    @property
     def interpreter(self) -> str:
-        segment = self._segment("PT_INTERP")
-        return str(segment.get_interp_name()) if segment else ""
+        return self.content(self.segment(tables.PT_INTERP)).partition(b"\0")[0].decode()
 
     def facts(self) -> Elf:
-        named = self._dynamic_names()
-        # glibc ignores an RPATH where there is a RUNPATH.
-        runpath_tag = next((tag for tag in ("runpath", "rpath") if named[tag]), "none")
-        runpath = ":".join(named[runpath_tag]).split(":") if named[runpath_tag] else []
+        soname, needed = self._named(_DT_SONAME), self._named(_DT_NEEDED)
+        runpath_tag, runpath = self._search_path()
         strings = {name.decode() for name in self.find_strings(_OPENED, _GPU_IDS)}
         exec_stack, stack_flags_at = self._stack()
+        code = GpuCode(self, self.section(b".hip_fatbin"))
         elf = Elf(
-            soname=named["soname"][0] if named["soname"] else "",
-            needed=tuple(filter(None, named["needed"])),
+            soname=soname[0] if soname else "",
+            needed=tuple(filter(None, needed)),
             runpath=tuple(directory or "." for directory in runpath),
             runpath_tag=runpath_tag,
-            program=bool(self.interpreter) or self._elf["e_type"] == "ET_EXEC",
+            program=bool(self.interpreter) or self.header.kind == tables.ET_EXEC,
             exec_stack=exec_stack,
             stack_flags_at=stack_flags_at,
             versions=self._highest_versions(),
-            opens=tuple(sorted(strings - {*named["needed"], *named["soname"]})),
+            opens=tuple(sorted(strings - {*needed, *soname})),
             damage=self._damage(),
+            gpu_code=tuple(sorted(code.sizes.items())),
+            gpu_variants=code.variants,
+            compressed=code.compressed,
+            had_gpu_code=code.is_emptied,
+            unknown_bundles=code.unknown,
         )
-        return self._with_kpack_reference(self._with_gpu_code(elf))
+        return self._with_kpack_reference(elf)
 
     def find_strings(self, *patterns: re.Pattern[bytes]) -> set[bytes]:
         """Matches in the read-only data. A pattern's first group counts, if it has one."""
         found: set[bytes] = set()
-        start, size = self._extent(self._section(b".rodata"))
-        for at in range(start, start + size, CHUNK):
-            self._file.seek(at)
-            data = self._file.read(min(CHUNK + _LONGEST_STRING, start + size - at))
-            for pattern in patterns:
-                found.update(pattern.findall(data))
+        if section := self.section(b".rodata"):
+            for at in range(section.offset, section.end, CHUNK):
+                data = self.read(at, min(CHUNK + _LONGEST_STRING, section.end - at))
+                for pattern in patterns:
+                    found.update(pattern.findall(data))
         return found
 
     def symbols(self) -> Symbols:
         defined = set()
         undefined = set()
-        if table := self._section(b".dynsym"):
-            names = self._content(self._headers[table["sh_link"]])
-            # pyelftools takes a hundred times as long over a library the size of LLVM.
-            for at, info, section in _SYMBOL.iter_unpack(self._content(table)):
-                name = names[at : names.index(b"\0", at)].decode(errors="replace")
-                if section:
-                    defined.add(name)
-                elif info >> 4 == _STB_GLOBAL:
-                    undefined.add(name)
-        return Symbols(
-            frozenset(defined),
-            frozenset(undefined),
-            frozenset(self._versions_defined()),
-            tuple(self._versions_needed()),
-        )
+        for name, info, section in _SYMBOL.iter_unpack(self.content(self.section(b".dynsym"))):
+            if section:
+                defined.add(self._string(name))
+            elif info >> 4 == _STB_GLOBAL:
+                undefined.add(self._string(name))
+        versions = frozenset(self._versions_defined())
+        return Symbols(frozenset(defined), frozenset(undefined), versions, self._versions_needed)
 
-    def _dynamic_names(self) -> dict[str, list[str]]:
-        named: dict[str, list[str]] = defaultdict(list)
-        table = self._section(b".dynamic") or self._segment("PT_DYNAMIC")
-        if isinstance(table, Dynamic):
-            for tag in table.iter_tags():
-                key = str(tag["d_tag"]).removeprefix("DT_").lower()
-                if key in _NAMING_TAGS:
-                    named[key].append(getattr(tag, key))
-        return named
+    @cached_property
+    def _tags(self) -> dict[int, list[int]]:
+        tags = defaultdict(list)
+        table = self.section(b".dynamic") or self.segment(tables.PT_DYNAMIC)
+        for tag, value in _TAG.iter_unpack(self.content(table)):
+            if not tag:
+                break
+            tags[tag].append(value)
+        return tags
+
+    @cached_property
+    def _strings(self) -> bytes:
+        if section := self.section(b".dynstr"):
+            return self.content(section)
+        # The loader needs no sections, so a file may have been stripped of them.
+        for address, size in zip(self._tags[_DT_STRTAB], self._tags[_DT_STRSZ], strict=True):
+            for segment in self.segments:
+                if 0 <= address - segment.address < segment.file_size:
+                    return self.read(segment.offset + address - segment.address, size)
+        raise NotUnderstoodError("it has no table of names")
+
+    def _string(self, at: int) -> str:
+        return self._strings[at : self._strings.index(b"\0", at)].decode(errors="replace")
+
+    def _named(self, tag: int) -> list[str]:
+        return list(map(self._string, self._tags[tag]))
+
+    def _search_path(self) -> tuple[str, list[str]]:
+        """glibc ignores an RPATH where there is a RUNPATH."""
+        for name, tag in (("runpath", _DT_RUNPATH), ("rpath", _DT_RPATH)):
+            if paths := self._named(tag):
+                return name, ":".join(paths).split(":")
+        return "none", []
 
     def _stack(self) -> tuple[bool, int]:
         """Whether it asks for an executable stack, and where in the file it says so, if it does."""
-        is_stated = False
-        for number, segment in enumerate(self._segments):
-            if segment["p_type"] == "PT_GNU_STACK":
-                is_stated = True
-                if segment["p_flags"] & _PF_X:
-                    return True, self._row_at("ph", number) + _SEGMENT_FLAGS_AT
-        return not is_stated, 0
-
-    def _with_gpu_code(self, elf: Elf) -> Elf:
-        code = GpuCode(self._file, *self._extent(self._section(b".hip_fatbin")))
-        return structs.replace(
-            elf,
-            gpu_code=tuple(sorted(code.sizes.items())),
-            gpu_variants=code.variants,
-            compressed=code.compressed,
-            had_gpu_code=bool(code.bundles) and not code.sizes and not code.unknown,
-            unknown_bundles=code.unknown,
-        )
+        for number, segment in enumerate(self.segments):
+            if segment.kind == tables.PT_GNU_STACK and segment.flags & _PF_X:
+                row = self.header.segments_at + number * tables.SEGMENT.size
+                return True, row + _SEGMENT_FLAGS_AT
+        return not self.segment(tables.PT_GNU_STACK), 0
 
     def _with_kpack_reference(self, elf: Elf) -> Elf:
-        section = self._content(self._section(b".rocm_kpack_ref"), kpack.MAX_REFERENCE_BYTES)
+        section = self.content(self.section(b".rocm_kpack_ref"))
         if not section:
             return elf
         try:
-            reference = kpack.parse_reference(section)
+            name, paths = kpack.parse_reference(section)
         except ValueError as error:
             return structs.replace(elf, damage=elf.damage or str(error))
-        return structs.replace(
-            elf, kpack_name=reference.kernel_name, kpack_paths=reference.kpack_search_paths
-        )
+        return structs.replace(elf, kpack_name=name, kpack_paths=paths)
 
     def _versions_defined(self) -> Iterator[str]:
-        section = self._section(b".gnu.version_d")
-        if isinstance(section, GNUVerDefSection):
-            for _, names in self._version_rows(section):
-                yield from (own.name for own in islice(names, 1))  # its parents follow
+        table = self.content(self.section(b".gnu.version_d"))
+        for at, (distance,) in _chain(table, 0, _DEFINED_VERSION):
+            yield self._string(*struct.unpack_from("<I", table, at + distance))
 
-    def _versions_needed(self) -> Iterator[tuple[str, str]]:
-        section = self._section(b".gnu.version_r")
-        if isinstance(section, GNUVerNeedSection):
-            for library, versions in self._version_rows(section):
-                yield from ((library.name, version.name) for version in versions)
-
-    def _version_rows(self, section: Any) -> Any:
-        _, size = self._extent(section)
-        if section.num_versions() * _SMALLEST_VERSION_ROW > size:
-            raise ValueError("a version table is longer than its section")
-        return section.iter_versions()
+    @cached_property
+    def _versions_needed(self) -> tuple[tuple[str, str], ...]:
+        table = self.content(self.section(b".gnu.version_r"))
+        pairs = (
+            (self._string(library), self._string(version))
+            for at, (library, distance) in _chain(table, 0, _NEEDED_LIBRARY)
+            for _, (version,) in _chain(table, at + distance, _NEEDED_VERSION)
+        )
+        return tuple(islice(pairs, _MAX_VERSIONS))
 
     def _highest_versions(self) -> tuple[str, ...]:
         highest = {}
-        ascending = sorted(self._versions_needed(), key=lambda pair: version_order(pair[1]))
+        ascending = sorted(self._versions_needed, key=lambda pair: version_order(pair[1]))
         for library, version in ascending:
             if family := _TOOLCHAIN_VERSION.fullmatch(version):
                 highest[library, family[1]] = f"{library}:{version}"
         return tuple(sorted(highest.values()))
 
     def _damage(self) -> str:
-        for segment in self._segments:
-            if segment["p_type"] != "PT_LOAD":
-                continue
-            if (segment["p_vaddr"] - segment["p_offset"]) % PAGE:
+        for segment in self.segments:
+            if segment.kind == tables.PT_LOAD and (segment.address - segment.offset) % PAGE:
                 return "a segment is not aligned with its address"
-            if segment["p_offset"] + segment["p_filesz"] > self._size:
+            if segment.kind == tables.PT_LOAD and segment.end > self.size:
                 return "a segment runs past the end of the file"
         return ""
 
-    def _table(self, row: Any, kind: str) -> list[Any]:
-        """The headers of the segments ("ph") or of the sections ("sh")."""
-        numbers = range(self._elf[f"e_{kind}num"])
-        return [struct_parse(row, self._file, self._row_at(kind, number)) for number in numbers]
 
-    def _row_at(self, kind: str, number: int) -> int:
-        return int(self._elf[f"e_{kind}off"] + number * self._elf[f"e_{kind}entsize"])
-
-    def _section(self, name: bytes) -> Any:
-        number = self._section_numbers.get(name)
-        return None if number is None else self._elf.get_section(number)
-
-    def _segment(self, kind: str) -> Any:
-        for number, header in enumerate(self._segments):
-            if header["p_type"] == kind:
-                return self._elf.get_segment(number)
-        return None
-
-    def _extent(self, section: Any) -> tuple[int, int]:
-        """The start and the size of what a section has in the file."""
-        if section is None or section["sh_type"] == "SHT_NOBITS":
-            return 0, 0
-        if section["sh_offset"] + section["sh_size"] > self._size:
-            raise ValueError("a section runs past the end of the file")
-        return section["sh_offset"], section["sh_size"]
-
-    def _content(self, section: Any, limit: int | None = None) -> bytes:
-        start, size = self._extent(section)
-        self._file.seek(start)
-        return self._file.read(min(size, limit or size))
+def _chain(table: bytes, at: int, row: struct.Struct) -> Iterator[tuple[int, list[int]]]:
+    """Each row of a list of versions, with its place in the table."""
+    distance = len(table)
+    while distance:
+        *fields, distance = row.unpack_from(table, at)
+        yield at, fields
+        at += distance
 
 
 def read_facts(file: IO[bytes]) -> tuple[Elf, str]:

@@ -3,34 +3,19 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import IO
 
 from rocmpack.formats.codec import zstd
-from rocmpack.formats.elf.pruner import (
-    BUNDLE_MAGIC,
-    COMPRESSED_MAGIC,
-    MAX_TABLE_SIZE,
-    PAGE,
-    ZSTD,
-    Bundle,
-    NotUnderstoodError,
-    aligned,
-    parse_bundle,
-    parse_packing,
-    prune,
-)
-from rocmpack.formats.streams import CHUNK, Readable
+from rocmpack.formats.elf import offload
+from rocmpack.formats.elf.offload import COMPRESSED_MAGIC, MAX_TABLE_SIZE, Bundle, parse_bundle
+from rocmpack.formats.elf.tables import PAGE, ElfFile, NotUnderstoodError, Section, aligned
+from rocmpack.formats.streams import Readable, chunks_of
 
 _COMPRESSED_HEAD = 33 * PAGE  # zstd gives nothing until it has a whole block, of up to 128 KiB
 _FEATURE = re.compile(r":(?:xnack|sramecc)[+-]")
-_MAGICS = (BUNDLE_MAGIC, COMPRESSED_MAGIC)
+_MAGICS = (offload.BUNDLE_MAGIC, COMPRESSED_MAGIC)
 _NO_HOLE = range(0)
-
-
-def prune_library(path: str, targets: Collection[str]) -> None:
-    """Do what the builds do, to the same bytes, but also where the zstd program is missing."""
-    prune(path, targets, exact=True, spare_zstd=zstd)
 
 
 def copy_without_gpu_code(head: bytes, stream: Readable, size: int, copy: IO[bytes]) -> None:
@@ -40,7 +25,7 @@ def copy_without_gpu_code(head: bytes, stream: Readable, size: int, copy: IO[byt
     """
     at = 0
     hole = _NO_HOLE
-    for chunk in _chunks(head, stream):
+    for chunk in chain([head], chunks_of(stream)):
         unwritten = max(hole.stop - at, 0) if at in hole else 0
         for page in range(unwritten, len(chunk), PAGE):
             if at + page in hole:
@@ -57,40 +42,35 @@ def copy_without_gpu_code(head: bytes, stream: Readable, size: int, copy: IO[byt
     copy.truncate(size)
 
 
-def _chunks(head: bytes, stream: Readable) -> Iterator[bytes]:
-    chunk = head
-    while chunk:
-        yield chunk
-        chunk = stream.read(CHUNK)
-
-
 def _body(page: bytes, at: int, file_size: int) -> range:
     """The whole pages of a bundle that `GpuCode` will not read."""
-    is_compressed = page.startswith(COMPRESSED_MAGIC)
     try:
-        size = (parse_packing(page) if is_compressed else parse_bundle(page)).size
+        size = offload.stored_size(page)
     except NotUnderstoodError:
         return _NO_HOLE
     if at + size > file_size:
         return _NO_HOLE
-    head_size = _COMPRESSED_HEAD if is_compressed else PAGE
+    head_size = _COMPRESSED_HEAD if page.startswith(COMPRESSED_MAGIC) else PAGE
     return range(at + head_size, at + size - size % PAGE)
 
 
 class GpuCode:
     """What the bundles of a `.hip_fatbin` section hold."""
 
-    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
+    def __init__(self, binary: ElfFile, section: Section | None) -> None:
         self.sizes: Counter[str] = Counter()  # the stored bytes for each target
-        self.bundles = 0
         self.compressed = False
         self.unknown = False  # something there is no bundle that can be read
+        self._has_bundles = False
         self._with_features: set[str] = set()
-        self._file = file
-        self._end = start + size
-        at = start
+        self._binary = binary
+        at, self._end = (section.offset, section.end) if section else (0, 0)
         while at < self._end:
             at = self._read_at(at)
+
+    @property
+    def is_emptied(self) -> bool:
+        return self._has_bundles and not self.sizes and not self.unknown
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -105,10 +85,10 @@ class GpuCode:
             return at + padding
         try:
             bundle, stored = self._bundle_at(at, page)
-        except NotUnderstoodError:
+        except (NotUnderstoodError, zstd.ZstdError, zlib.error):
             self.unknown = True
             return aligned(at + 1)
-        self.bundles += 1
+        self._has_bundles = True
         for code in bundle.objects:
             if code.target and code.size:
                 self.sizes[code.target] += max(code.size * stored // bundle.size, 1)
@@ -120,10 +100,11 @@ class GpuCode:
         """A bundle's table, and how many bytes the bundle takes in the file."""
         if page.startswith(COMPRESSED_MAGIC):
             self.compressed = True
-            packing = parse_packing(page)
+            packing = offload.parse_packing(page)
             stored = packing.size
             head = self._read(at, min(stored, _COMPRESSED_HEAD))
-            bundle = parse_bundle(_unpacked_table(head[packing.header.size :], packing.method))
+            codec = zstd.ZstdDecompressor if packing.method == offload.ZSTD else zlib.decompressobj
+            bundle = parse_bundle(codec().decompress(head[packing.header.size :], MAX_TABLE_SIZE))
         else:
             bundle = parse_bundle(self._read(at, MAX_TABLE_SIZE))
             stored = bundle.size
@@ -132,19 +113,4 @@ class GpuCode:
         return bundle, stored
 
     def _read(self, at: int, size: int) -> bytes:
-        self._file.seek(at)
-        return self._file.read(min(size, self._end - at))
-
-
-def _unpacked_table(packed: bytes, method: int) -> bytes:
-    decompressor = zstd.ZstdDecompressor() if method == ZSTD else zlib.decompressobj()
-    try:
-        return decompressor.decompress(packed, MAX_TABLE_SIZE)
-    except (zstd.ZstdError, zlib.error) as error:
-        raise NotUnderstoodError("a compressed bundle is damaged") from error
-
-
-def gpu_code_of(file: IO[bytes], start: int, size: int) -> tuple[dict[str, int], bool]:
-    """The bytes for each target, and whether any of them are compressed."""
-    code = GpuCode(file, start, size)
-    return dict(code.sizes), code.compressed
+        return self._binary.read(at, min(size, self._end - at))

@@ -17,28 +17,27 @@ _TARGET = re.compile(r"[a-z][a-z0-9:+-]{0,63}")
 _DAMAGE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
 
-class Reference(Struct, frozen=True):
-    """The section `.rocm_kpack_ref`."""
-
+class _Reference(Struct):
     kernel_name: str
     kpack_search_paths: tuple[str, ...]
 
 
-class _Table(Struct, frozen=True):
+class _Table(Struct):
     toc: dict[str, dict[str, Raw]]  # by BINARY#BUNDLE, then by target
 
 
-def parse_reference(section: bytes) -> Reference:
-    """Raises ValueError for one that the runtime would refuse."""
+def parse_reference(section: bytes) -> tuple[str, tuple[str, ...]]:
+    """A library's name in the archives, and their paths. A ValueError if HIP would refuse it."""
+    # Zero bytes may pad it. They cannot be its own, since it ends in a text.
+    data = section[:MAX_REFERENCE_BYTES].rstrip(b"\0")
     try:
-        # Zero bytes may pad it. They cannot be its own, since it ends in a text.
-        reference = msgspec.msgpack.decode(section.rstrip(b"\0"), type=Reference)
+        reference = msgspec.msgpack.decode(data, type=_Reference)
     except _DAMAGE as error:
         raise ValueError("its kpack reference is damaged") from error
     paths = tuple(filter(None, reference.kpack_search_paths))
     if not paths:
         raise ValueError("its kpack reference names no archive")
-    return Reference(reference.kernel_name, paths)
+    return reference.kernel_name, paths
 
 
 def read_table(head: bytes, stream: Readable, size: int) -> KpackTable:
