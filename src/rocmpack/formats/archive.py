@@ -42,30 +42,26 @@ def scan_archive(path: Path, filename: str, tick: Callable[[int], None] = lambda
 
 def read_entries(path: Path, tick: Callable[[], None] = lambda: None) -> list[Entry]:
     """What unpacking it at the root would give, without the facts that a scan adds."""
-    archive_format = format_of(path)
     with path.open("rb") as file:
-        if archive_format == "rpm":
+        if format_of(path) == "rpm":
             return read_header(file).entries
-        with _open_tar(archive_format, Ticking(file, tick)) as tar:
+        with _open_tar(path, Ticking(file, tick)) as tar:
             return tar.read_entries()
 
 
-def read_contents(
-    path: Path, tick: Callable[[], None] = lambda: None
-) -> Generator[Content, None, None]:
+def read_contents(path: Path, tick: Callable[[], None]) -> Generator[Content, None, None]:
     """Each regular file once. Its first entry has the path that its hard links name as `twin`."""
-    archive_format = format_of(path)
     with path.open("rb") as file:
-        if archive_format == "rpm":
+        if format_of(path) == "rpm":
             yield from read_payload(file, read_header(file), tick=tick)
         else:
-            with _open_tar(archive_format, Ticking(file, tick)) as tar:
+            with _open_tar(path, Ticking(file, tick)) as tar:
                 yield from tar.contents()
 
 
 @contextmanager
-def _open_tar(archive_format: ArchiveFormat, stream: Readable) -> Iterator[Tar]:
-    if archive_format == "deb":
+def _open_tar(path: Path, stream: Readable) -> Iterator[Tar]:
+    if format_of(path) == "deb":
         with open_deb(stream) as deb:
             yield deb.data
     else:

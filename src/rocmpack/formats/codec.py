@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Protocol
+from typing import Any
 
 from isal import igzip_lib
 
@@ -23,21 +23,8 @@ MAGICS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd",
 MAX_WINDOW = 129 << 20  # twice what `xz -9` needs, and zstd's own limit
 
 _PACKED_CHUNK = CHUNK // 4
-
-
-class _Decompressor(Protocol):
-    """The shape that all the codecs' libraries share."""
-
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def needs_input(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, /, max_length: int) -> bytes: ...
-
-
-_DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
+# All the libraries give their decompressors one shape.
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     # A tarball is one gzip stream of gigabytes, and ISA-L inflates over twice as fast as zlib.
     "gzip": lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
     "xz": lambda: lzma.LZMADecompressor(memlimit=MAX_WINDOW),
@@ -45,12 +32,7 @@ _DECOMPRESSORS: dict[str, Callable[[], _Decompressor]] = {
     "zstd": zstd.ZstdDecompressor,
     "bzip2": bz2.BZ2Decompressor,
 }
-_CODEC_ERRORS: tuple[type[Exception], ...] = (
-    igzip_lib.IsalError,  # type: ignore[assignment]
-    lzma.LZMAError,
-    zstd.ZstdError,
-    OSError,  # bzip2's
-)
+_CODEC_ERRORS: Any = (igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError, OSError)  # bz2's is last
 
 
 class Decompressed(Buffered):
@@ -95,21 +77,14 @@ def _decompress(packed: Iterator[bytes], codec: str) -> Iterator[bytes]:
             elif is_starved and not decompressor.eof:
                 raise DamagedError("it is cut short")
             data = b""
-        data = _after_padding(decompressor.unused_data, packed)
+        unpadded = (chunk.lstrip(b"\0") for chunk in chain([decompressor.unused_data], packed))
+        data = next(filter(None, unpadded), b"")
 
 
-def _step(decompressor: _Decompressor, data: bytes) -> bytes:
+def _step(decompressor: Any, data: bytes) -> Any:
     try:
         return decompressor.decompress(data, CHUNK)
     except MemoryError as error:
         raise DamagedError("its compressed data asks for more memory than there is") from error
     except _CODEC_ERRORS as error:
         raise DamagedError(f"its compressed data is damaged ({error})") from error
-
-
-def _after_padding(rest: bytes, packed: Iterator[bytes]) -> bytes:
-    """The start of the next stream, if there is one."""
-    for chunk in chain([rest], packed):
-        if start := chunk.lstrip(b"\0"):
-            return start
-    return b""

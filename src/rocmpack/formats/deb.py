@@ -44,24 +44,14 @@ def read_members(stream: Readable) -> Iterator[ArMember]:
             return
         header += read_exactly(stream, _HEADER.size - len(header))
         name, mtime, size, end = _HEADER.unpack(header)
-        if end != _HEADER_END:
-            raise _malformed()
-        data = Part(stream, _number(size))
+        if end != _HEADER_END or not size.strip().isdigit() or not mtime.strip().isdigit():
+            raise DamagedError("one of its ar headers is damaged")
+        data = Part(stream, int(size))
         # GNU ar ends a name with a slash, and dpkg-deb does not.
-        yield ArMember(name.decode("latin-1").rstrip().removesuffix("/"), _number(mtime), data)
+        yield ArMember(name.decode("latin-1").rstrip().removesuffix("/"), int(mtime), data)
         data.skip_rest()
-        read_exactly(stream, _number(size) % 2)
+        read_exactly(stream, int(size) % 2)
     raise DamagedError(f"it is past the limit of {MAX_MEMBERS} ar members")
-
-
-def _number(field: bytes) -> int:
-    if not field.strip().isdigit():
-        raise _malformed()
-    return int(field)
-
-
-def _malformed() -> DamagedError:
-    return DamagedError("one of its ar headers is damaged")
 
 
 class Deb(Struct, frozen=True):
@@ -80,7 +70,10 @@ def open_deb(stream: Readable) -> Iterator[Deb]:
         raise DamagedError("it is in a version of the deb format that rocmpack cannot read")
     files = _control_files(Tar(_decompressed(_next_member(members, "control.tar"))))
     scripts = {name: files[f"/{name}"] for name in _SCRIPTS if f"/{name}" in files}
-    fields = _fields(files.get("/control", ""))
+    control = files.get("/control", "").removeprefix("\ufeff")
+    fields, *others = list(parse_stanzas(control.split("\n"))) or [{}]
+    if others or not fields.get("package") or not fields.get("version"):
+        raise DamagedError("its control file does not give one Package and its Version")
     with _decompressed(_next_member(members, "data.tar")).in_thread() as data:
         yield Deb(fields, scripts, version.mtime, Tar(data))
     for _ in members:  # such as a signature
@@ -118,13 +111,6 @@ def _control_files(tar: Tar) -> dict[str, str]:
         link = tar.entries[path]
         texts[path] = texts.get(link.twin) or f"(a link to {link.target or link.twin})"
     return texts
-
-
-def _fields(control: str) -> dict[str, str]:
-    stanzas = list(parse_stanzas(control.removeprefix("\ufeff").split("\n")))
-    if len(stanzas) != 1 or not stanzas[0].get("package") or not stanzas[0].get("version"):
-        raise DamagedError("its control file does not give one Package and its Version")
-    return stanzas[0]
 
 
 def scan_deb(stream: Readable) -> Scan:

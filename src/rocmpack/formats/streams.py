@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from rocmpack.messages import DamagedError, printable
+from rocmpack.messages import DamagedError
 from rocmpack.tree.entry import Entry
 
 CHUNK = 1 << 20
@@ -32,11 +32,13 @@ class Buffered:
         if start + size <= len(self._chunk):
             self._used += size
             return self._chunk[start : self._used]
-        parts = [self._take(size)]
+        parts = [memoryview(self._chunk)[start:]]
         missing = size - len(parts[0])
-        while missing and self._advance():
-            parts.append(self._take(missing))
-            missing -= len(parts[-1])
+        self._used = len(self._chunk)
+        while missing and (chunk := next(self._chunks, b"")):
+            parts.append(memoryview(chunk)[:missing])
+            self._chunk, self._used = chunk, len(parts[-1])
+            missing -= self._used
         return b"".join(parts)
 
     def peek(self, size: int) -> bytes:
@@ -44,16 +46,6 @@ class Buffered:
         self._chunk = data + self._chunk[self._used :]
         self._used = 0
         return data
-
-    def _take(self, size: int) -> memoryview:
-        data = memoryview(self._chunk)[self._used : self._used + size]
-        self._used += len(data)
-        return data
-
-    def _advance(self) -> bool:
-        self._chunk = next(self._chunks, b"")
-        self._used = 0
-        return bool(self._chunk)
 
 
 class Part:
@@ -135,9 +127,3 @@ class Content(Part):
         """Read the rest, and give the digest of it all. Empty if no algorithm was asked for."""
         self.skip_rest()
         return self._hash.hexdigest() if self._hash else ""
-
-    def finish(self) -> None:
-        """Read the rest, and hold it all to the digest that its entries state."""
-        digest = self.digest()
-        if digest and any(entry.digest != digest for entry in self.entries):
-            raise DamagedError(f"{printable(self.entries[0].path)} does not match its digest")

@@ -86,7 +86,7 @@ def enclosing_directory(entries: Sequence[Entry]) -> str:
 
 
 def under_prefix(entries: Sequence[Entry], enclosing: str) -> Iterator[Entry]:
-    top = _top(enclosing)
+    top = member_path(PREFIX, enclosing)
     for entry in entries:
         if entry.path != top:
             path = PREFIX + entry.path.removeprefix(top)
@@ -96,37 +96,27 @@ def under_prefix(entries: Sequence[Entry], enclosing: str) -> Iterator[Entry]:
 
 def member_path(path: str, enclosing: str) -> str:
     """The path in the tarball of what its scan has at `path`."""
-    return _top(enclosing) + path.removeprefix(PREFIX)
-
-
-def _top(enclosing: str) -> str:
-    return f"/{enclosing}" if enclosing else ""
+    top = f"/{enclosing}" if enclosing else ""
+    return top + path.removeprefix(PREFIX)
 
 
 def _names_in(entries: Sequence[Entry], enclosing: str = "") -> set[str]:
     """What stands at the top of the archive, or of its enclosing directory."""
-    inside = _top(enclosing) + "/"
+    inside = member_path(PREFIX, enclosing) + "/"
     paths = [entry.path.removeprefix(inside) for entry in entries if entry.path.startswith(inside)]
     return {path.partition("/")[0] for path in paths}
 
 
 def read_tar(path: Path) -> tuple[list[Entry], dict[str, list[str]]]:
     """Its entries with their facts, and the values in its .PKGINFO by key, if it has one."""
-    info = {}
+    info = defaultdict(list)
     with path.open("rb") as file, open_tarball(file) as tar:
         for content in tar.contents("sha256"):
             member = content.entries[0].path
-            if member == _PKGINFO:
-                info = _parse_pkginfo(content.read(_MAX_PKGINFO).decode(errors="replace"))
-            else:
+            if member != _PKGINFO:
                 tar.entries[member] = examine_content(content)
-    return list(tar.entries.values()), info
-
-
-def _parse_pkginfo(text: str) -> dict[str, list[str]]:
-    info = defaultdict(list)
-    for line in text.split("\n"):
-        key, equals, value = line.partition(" = ")
-        if equals:
-            info[key].append(printable(value))
-    return dict(info)
+                continue
+            text = content.read(_MAX_PKGINFO).decode(errors="replace")
+            for key, value in re.findall(r"(?m)^(\w+) = (.*)", text):
+                info[key].append(printable(value))
+    return list(tar.entries.values()), dict(info)

@@ -1,11 +1,10 @@
 """GPUs as people type them: targets, families, the names of cards, and lists of those."""
 
 import re
-from collections.abc import Iterable
 from functools import cache
 
 from rocmpack.data import load
-from rocmpack.gpu.targets import gpus_of, in_order, targets
+from rocmpack.gpu.targets import gpus_of, in_order, targets, without_features
 from rocmpack.messages import RocmpackError, printable, suggestion
 
 _USUAL_HINT = "rocminfo prints the target of a GPU, such as gfx90a"
@@ -21,6 +20,10 @@ _BRANDS = re.compile(r"\((?:tm|r)\)|amd|radeon|instinct|graphics|\b(?:rx|ai|pro)
 def cards() -> dict[str, tuple[str, ...]]:
     """The names of the common cards, by GPU."""
     return load("cards", dict[str, tuple[str, ...]])
+
+
+def cards_of(gpu: str) -> tuple[str, ...]:
+    return cards().get(without_features(gpu), ())
 
 
 def parse_gpus(text: str, where: str = "--gfx", *, features: bool = False) -> tuple[str, ...]:
@@ -39,22 +42,16 @@ def _parse_one(word: str, where: str, features: bool) -> tuple[str, ...]:
     if (typed := _TYPED_GPU.fullmatch(folded)) and typed[1] in targets().known:
         stated = sorted(_FEATURE.findall(typed[2])) if features else []
         return (":".join([typed[1], *stated]),)
-    if (typed := _TYPED_FAMILY.fullmatch(folded)) and (members := _known(gpus_of(typed[1]))):
-        return members
+    family = _TYPED_FAMILY.fullmatch(folded)
+    if family and (members := set(gpus_of(family[1])).intersection(targets().known)):
+        return tuple(members)
     if gpu := _gpus_by_card().get(_model(word)):
         return (gpu,)
-    raise RocmpackError(f"{where}: {printable(word)} is not a GPU target", _hint(word))
-
-
-def _known(gpus: Iterable[str]) -> tuple[str, ...]:
-    return tuple(gpu for gpu in gpus if gpu in targets().known)
-
-
-def _hint(word: str) -> str:
-    if word.lower().startswith("gfx"):
-        return suggestion(word, targets().known, _USUAL_HINT)
     # Cards with similar names have different targets, so a near name is no safe guess.
-    return f"rocmpack does not know that card; {_USUAL_HINT}"
+    hint = f"rocmpack does not know that card; {_USUAL_HINT}"
+    if folded.startswith("gfx"):
+        hint = suggestion(word, targets().known, _USUAL_HINT)
+    raise RocmpackError(f"{where}: {printable(word)} is not a GPU target", hint)
 
 
 @cache

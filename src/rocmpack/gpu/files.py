@@ -13,6 +13,8 @@ from rocmpack.tree.entry import KPACK_SUFFIX, Entry
 from rocmpack.tree.paths import basename, parent
 from rocmpack.tree.patterns import Patterns
 
+_patterns = cache(Patterns)
+
 
 class KernelFiles(Struct, frozen=True, forbid_unknown_fields=True):
     per_gpu: tuple[str, ...]
@@ -84,11 +86,6 @@ def listed(targets: Iterable[str]) -> str:
 def _named_within(path: str, places: tuple[str, ...]) -> list[str]:
     usual = under_usual_prefix(path)
     return list(gpus_in_name(usual)) if usual in _patterns(places) else []
-
-
-@cache
-def _patterns(patterns: tuple[str, ...]) -> Patterns:
-    return Patterns(patterns)
 
 
 @cache

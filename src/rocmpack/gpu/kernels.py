@@ -7,18 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from rocmpack.gpu.files import data_owner, is_index, is_shared, kernel_files, reads_data
 from rocmpack.gpu.kpack import Kpacks
-from rocmpack.gpu.targets import (
-    Fit,
-    best_fit,
-    bitcode_target,
-    runs_on,
-    targets_in,
-    without_features,
-)
+from rocmpack.gpu.targets import bitcode_target, runs_on, targets_in, without_features
 from rocmpack.system.rocm import is_private_directory, is_rocm_name
 from rocmpack.tree.entry import KPACK_SUFFIX, Elf, Entry, library_stem, soname_of
 from rocmpack.tree.paths import basename, parent, within
@@ -43,11 +36,12 @@ class Kernels(Struct, frozen=True):
     def library(self) -> str:
         return self.name.removesuffix(".so")
 
+    @property
+    def is_code(self) -> bool:
+        return self.store not in ("bitcode", "database")
+
     def run_on(self, gpu: str) -> bool:
         return any(runs_on(target, gpu) for target in self.targets)
-
-    def fit(self, gpu: str) -> Fit:
-        return best_fit(self.targets, gpu)
 
 
 def kernels_in(tree: Tree, binaries: Collection[Entry] | None = None) -> list[Kernels]:
@@ -84,11 +78,8 @@ def tree_of(entries: Iterable[Entry]) -> Tree:
 
 def shared_objects(tree: Tree) -> list[Entry]:
     """Libraries, and plug-ins such as Python's modules, whose names need not start with `lib`."""
-    return [
-        entry
-        for entry in tree.entries.values()
-        if entry.elf and (entry.elf.soname or not entry.elf.program)
-    ]
+    entries = tree.entries.values()
+    return [entry for entry in entries if entry.elf and (entry.elf.soname or not entry.elf.program)]
 
 
 def bundled_targets(elf: Elf) -> frozenset[str]:
@@ -108,19 +99,13 @@ def kernels_name(binary: Entry) -> str:
 
 def _without_private_copies(libraries: list[Entry]) -> list[Entry]:
     """A second build for the sanitizers, say, is not what applications load."""
-    private = {library.path for library in libraries if is_private_directory(parent(library.path))}
-    public = {_stem(library) for library in libraries if library.path not in private}
-    return [
-        library
-        for library in libraries
-        if library.path not in private or _stem(library) not in public
-    ]
+    public = [library for library in libraries if not is_private_directory(parent(library.path))]
+    stems = set(map(_stem, public))
+    return public + [library for library in libraries if _stem(library) not in stems]
 
 
 def _own_code(binary: Entry, kpacks: Kpacks) -> Iterator[Kernels]:
-    elf = binary.elf
-    if elf is None:
-        return
+    elf = binary.elf or Elf()
     name = kernels_name(binary)
     if elf.gpu_code or elf.had_gpu_code:
         yield Kernels(name, "bundles", bundled_targets(elf))
@@ -129,7 +114,7 @@ def _own_code(binary: Entry, kpacks: Kpacks) -> Iterator[Kernels]:
 
 
 def _unclaimed_archives(tree: Tree, kpacks: Kpacks) -> Iterator[Kernels]:
-    """Where no library names its archives, as in a lock of schema 1, they speak for themselves."""
+    """Where it is not known which library opens which archive, they speak for themselves."""
     if not kpacks.archives:
         return
     if any(entry.elf and entry.elf.kpack_paths for entry in tree.entries.values()):
@@ -160,11 +145,12 @@ class _DataFiles:
         self._served: dict[str, dict[str, set[str]]] = defaultdict(dict)
         by_directory = defaultdict(list)
         for path, entry in tree.entries.items():
-            if ("gfx" in path or path.endswith(_COMMON_INDEXES)) and entry.kind != "dir":
-                by_directory[parent(path)].append(entry)
-        for directory, entries in by_directory.items():
+            is_telling = "gfx" in path or path.endswith(_COMMON_INDEXES)
+            if is_telling and entry.kind != "dir" and (entry.kind == "file" or tree.resolve(path)):
+                by_directory[parent(path)].append(path)
+        for directory, paths in by_directory.items():
             if stem := data_owner(directory):
-                self._served[stem][directory] = self._targets(stem, directory, entries)
+                self._served[stem][directory] = self._targets(stem, directory, paths)
 
     def read_by(self, library: Entry) -> Iterator[Kernels]:
         stem = _stem(library)
@@ -189,12 +175,7 @@ class _DataFiles:
             if stem not in stems:
                 yield _data_kernels(stem, served.values())
 
-    def _targets(self, stem: str, directory: str, entries: list[Entry]) -> set[str]:
-        paths = [
-            entry.path
-            for entry in entries
-            if entry.kind == "file" or self._tree.resolve(entry.path)
-        ]
+    def _targets(self, stem: str, directory: str, paths: list[str]) -> set[str]:
         if stem in kernel_files().databases:
             paths = [path for path in paths if not is_shared(path)]
         elif "library" not in directory.split("/"):
@@ -213,12 +194,10 @@ def _data_kernels(stem: str, served: Iterable[set[str]]) -> Kernels:
 
 
 def _added_up(found: Iterable[Kernels]) -> Iterable[Kernels]:
-    merged: dict[tuple[str, Store], Kernels] = {}
+    merged: dict[tuple[str, Store], set[str]] = defaultdict(set)
     for kernels in found:
-        key = kernels.name, kernels.store
-        earlier = merged.get(key, kernels)
-        merged[key] = structs.replace(kernels, targets=earlier.targets | kernels.targets)
-    return merged.values()
+        merged[kernels.name, kernels.store] |= kernels.targets
+    return [Kernels(name, store, frozenset(targets)) for (name, store), targets in merged.items()]
 
 
 def _stem(binary: Entry) -> str:

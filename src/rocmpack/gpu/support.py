@@ -7,7 +7,16 @@ from msgspec import Struct
 
 from rocmpack.gpu.files import kernel_files
 from rocmpack.gpu.kernels import Kernels
-from rocmpack.gpu.targets import FITS, Fit, gpus_of, in_order, is_generic, targets, without_features
+from rocmpack.gpu.targets import (
+    FITS,
+    Fit,
+    best_fit,
+    gpus_of,
+    in_order,
+    is_generic,
+    targets,
+    without_features,
+)
 
 
 class Workload(Struct, frozen=True):
@@ -49,14 +58,15 @@ def by_library(found: Iterable[Kernels]) -> dict[str, list[Kernels]]:
     """What each library needs in order to work. A database only makes it start sooner."""
     needed = defaultdict(list)
     for kernels in found:
-        if kernels.store not in ("bitcode", "database"):
+        if kernels.is_code:
             needed[kernels.library].append(kernels)
     return dict(needed)
 
 
 def fit_of(needed: Collection[Kernels], gpu: str) -> Fit:
     """How a GPU runs all of these kernels together: the worst of their fits."""
-    fit = FITS[max(FITS.index(kernels.fit(gpu)) for kernels in needed)]
+    fits: list[Fit] = [best_fit(kernels.targets, gpu) for kernels in needed]
+    fit: Fit = max(fits, key=FITS.index)
     if fit == "override":  # an override holds for the whole process
         relative = targets().overrides[without_features(gpu)]
         return fit if all(kernels.run_on(relative) for kernels in needed) else "none"
@@ -65,11 +75,7 @@ def fit_of(needed: Collection[Kernels], gpu: str) -> Fit:
 
 def gpus_by_library(found: Collection[Kernels]) -> dict[str, set[str]]:
     """The GPUs that each library works on, by its stem, wherever it keeps its kernels."""
-    gpus = {
-        kernels.library: served_gpus(kernels)
-        for kernels in found
-        if kernels.store in ("bitcode", "database")
-    }
+    gpus = {kernels.library: served_gpus(kernels) for kernels in found if not kernels.is_code}
     for library, needed in by_library(found).items():
         gpus[library] = common_gpus(needed)
     return gpus
@@ -77,7 +83,7 @@ def gpus_by_library(found: Collection[Kernels]) -> dict[str, set[str]]:
 
 def essential(found: Collection[Kernels]) -> list[Kernels]:
     """The kernels that decide whether a GPU works: not those that AMD builds for only some."""
-    needed = [kernels for kernels in found if kernels.store not in ("bitcode", "database")]
+    needed = [kernels for kernels in found if kernels.is_code]
     usual = [kernels for kernels in needed if kernels.library not in kernel_files().selective]
     return usual or needed
 

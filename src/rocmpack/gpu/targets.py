@@ -26,17 +26,12 @@ _TARGET = re.compile(r"gfx(?:\d+(?:-\d+)?-generic|(?:1\d\d|[6-9]\d)[0-9a-fxX])")
 _REVISION = re.compile(r"(?:-strict|v\d)$")
 
 
-class FormerName(Struct, frozen=True, forbid_unknown_fields=True):
-    name: str
-    series: tuple[str, ...]
-
-
 class Targets(Struct, frozen=True, forbid_unknown_fields=True):
     known: tuple[str, ...]
     overrides: dict[str, str]
-    tarballs: dict[str, tuple[str, ...]] = {}
-    former_tarballs: dict[str, FormerName] = {}
-    generics: dict[str, tuple[str, ...]] = {}
+    tarballs: dict[str, tuple[str, ...]]
+    former_tarballs: dict[str, dict[str, str]]
+    generics: dict[str, tuple[str, ...]]
 
 
 @cache
@@ -44,12 +39,8 @@ def targets() -> Targets:
     return load("targets", Targets)
 
 
-def target_order(target: str) -> tuple[int, str]:
-    return len(target), target
-
-
 def in_order(gpus: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(set(gpus), key=target_order))
+    return tuple(sorted(set(gpus), key=lambda gpu: (len(gpu), gpu)))
 
 
 def without_features(target: str) -> str:
@@ -67,12 +58,11 @@ def runs_on(target: str, gpu: str) -> bool:
 
 def best_fit(code: Collection[str], gpu: str) -> Fit:
     """How a GPU is served by code for these targets."""
-    fits: list[Fit] = [_fit(target, gpu) for target in code]
-    best: Fit = min(fits, key=FITS.index) if fits else "none"
+    fits: set[Fit] = {"none", *(_fit(target, gpu) for target in code)}
     relative = targets().overrides.get(without_features(gpu))
-    if best == "none" and relative and any(runs_on(target, relative) for target in code):
-        return "override"
-    return best
+    if relative and any(runs_on(target, relative) for target in code):
+        fits.add("override")
+    return min(fits, key=FITS.index)
 
 
 @cache
@@ -134,12 +124,9 @@ def tarball_family(gpus: Iterable[str], release: Release | None = None) -> str:
     """What AMD calls the smallest tarball that has all of these GPUs."""
     families = set(map(family_of, gpus))
     for name in targets().tarballs:
-        if families != {name.lower().partition("-")[0]}:
-            continue
-        former = targets().former_tarballs.get(name)
-        if former and release and release.series in former.series:
-            return former.name
-        return name
+        if families == {name.lower().partition("-")[0]}:
+            former = targets().former_tarballs.get(name, {})
+            return former.get(release.series, name) if release else name
     return MULTIARCH
 
 

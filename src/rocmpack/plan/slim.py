@@ -1,6 +1,7 @@
 """`[slim]` and `[keep]`: only what the chosen GPUs and the application use."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 
 from msgspec import structs
 
@@ -16,7 +17,6 @@ from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry, is_licence_text
 
 OTHER_GPU = "other-gpu"
-
 NOT_KEPT = "not-kept"
 
 
@@ -42,16 +42,12 @@ def check_targets(
 def drop_other_gpus(draft: Draft) -> None:
     gfx = draft.recipe.slim.gfx
     check_targets(gfx, draft.entries.values(), draft.release, draft.recipe.path)
-    unused = [
-        path
-        for path, placement in draft.placements.items()
-        if placement.entry.kind != "dir" and _serves_none(placement.gpus or tool_targets(path), gfx)
-    ]
-    draft.drop((path for path in unused if not draft.recipe_rule(path)), OTHER_GPU)
-
-
-def _serves_none(users: Collection[str], gfx: Collection[str]) -> bool:
-    return bool(users) and set(users).isdisjoint(gfx)
+    unused = []
+    for path, placement in draft.placements.items():
+        users = placement.gpus or tool_targets(path)
+        if users and placement.entry.kind != "dir" and set(users).isdisjoint(gfx):
+            unused.append(path)
+    draft.drop(filterfalse(draft.recipe_rule, unused), OTHER_GPU)
 
 
 def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:

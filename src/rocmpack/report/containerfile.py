@@ -31,10 +31,9 @@ def containerfile(
     yield "# The system packages. Keep the line for your base image."
     for distro in _INSTALLERS:
         yield from _installation(distro, _providers(plan, needs, distro))
-    if is_archive:
-        yield f"ADD {_operands(target)}"
-    else:
-        yield f"COPY {_operands(target.rstrip('/') + '/')}"
+    verb, source = ("ADD", target) if is_archive else ("COPY", target.rstrip("/") + "/")
+    operands = f"{source} /" if _PLAIN_PATH.fullmatch(source) else json.dumps([source, "/"])
+    yield f"{verb} {operands}"
     yield "RUN ldconfig"
     yield f"ENV ROCM_PATH={PREFIX}"
     yield f"ENV PATH=$PATH:{PREFIX}/bin"
@@ -52,19 +51,15 @@ def _installation(distro: str, providers: dict[str, str]) -> Iterator[str]:
 
 def _providers(plan: Plan, needs: list[Dependencies], distro: str) -> dict[str, str]:
     """The distro's package for each thing that is needed; empty where none is known."""
+    chosen = plan.recipe.sonames if distro == "arch" else {}
     providers = {}
     for dependencies in needs:
         for soname in dependencies.sonames:
-            providers[soname] = _library_provider(plan, soname, distro)
+            usual = system_libraries().get(soname, Provider()).on(distro)
+            providers[soname] = chosen.get(soname, usual)
         for package in dependencies.required:
             providers |= _named_provider(package, distro)
     return providers
-
-
-def _library_provider(plan: Plan, soname: str, distro: str) -> str:
-    if distro == "arch" and soname in plan.recipe.sonames:
-        return plan.recipe.sonames[soname]
-    return system_libraries().get(soname, Provider()).on(distro)
 
 
 def _named_provider(package: DistroPackage, distro: str) -> dict[str, str]:
@@ -78,7 +73,3 @@ def _named_provider(package: DistroPackage, distro: str) -> dict[str, str]:
         if provider.fedora == name:
             return {name: provider.on(distro)}
     return {name: name if distro == "el" else ""}
-
-
-def _operands(source: str) -> str:
-    return f"{source} /" if _PLAIN_PATH.fullmatch(source) else json.dumps([source, "/"])

@@ -6,18 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct
 
 from rocmpack.gpu import support
-from rocmpack.gpu.cards import cards
+from rocmpack.gpu.cards import cards_of
 from rocmpack.gpu.files import listed
 from rocmpack.gpu.kernels import Kernels, kernels_in, shared_objects
 from rocmpack.gpu.support import built_for, by_library, fit_of
-from rocmpack.gpu.targets import (
-    Fit,
-    in_order,
-    override_version,
-    shipped_gpus,
-    targets,
-    without_features,
-)
+from rocmpack.gpu.targets import Fit, in_order, override_version, shipped_gpus, targets
 from rocmpack.messages import printable, some
 from rocmpack.tree.paths import shown
 from rocmpack.tree.tree import Tree
@@ -48,9 +41,7 @@ def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
     gpus = in_order(asked or _worth_showing(found, needed.values()))
     essential = support.essential(found)
     libraries = {library: _fits(needed[library], gpus) for library in sorted(needed)}
-    overridden = [
-        gpu for gpu in gpus if any(fits[gpu] == "override" for fits in libraries.values())
-    ]
+    overridden = {gpu for fits in libraries.values() for gpu in gpus if fits[gpu] == "override"}
     databases = [kernels for kernels in found if kernels.store == "database"]
     unknown = (entry for entry in shared_objects(tree) if entry.elf and entry.elf.unknown_bundles)
     return GpuTable(
@@ -58,8 +49,8 @@ def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
         libraries=libraries,
         overall=_fits(essential, gpus) if essential else {},
         selective=sorted(needed.keys() - {kernels.library for kernels in essential}),
-        overrides={gpu: override_version(gpu) for gpu in overridden},
-        cards={gpu: cards().get(without_features(gpu), ()) for gpu in gpus},
+        overrides={gpu: override_version(gpu) for gpu in in_order(overridden)},
+        cards={gpu: cards_of(gpu) for gpu in gpus},
         without_database=[gpu for gpu in gpus if not all(db.run_on(gpu) for db in databases)],
         unchecked=sorted(entry.path for entry in unknown),
     )

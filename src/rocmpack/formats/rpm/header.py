@@ -3,7 +3,6 @@
 import hashlib
 import stat
 import struct
-from collections.abc import Iterator
 from typing import IO, Any, Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -82,8 +81,7 @@ class Tags:
         return self._values(name, (_INT16, _INT32, _INT64))
 
     def number(self, name: str, default: int = 0) -> int:
-        numbers = self.numbers(name)
-        return numbers[0] if numbers else default
+        return next(iter(self.numbers(name)), default)
 
     def blobs(self, name: str) -> list[bytes]:
         return self._values(name, (_STRING, _BINARY, _STRINGS, _TRANSLATED))
@@ -92,8 +90,7 @@ class Tags:
         return [value.decode(errors="surrogateescape") for value in self.blobs(name)]
 
     def text(self, name: str) -> str:
-        texts = self.texts(name)
-        return texts[0] if texts else ""
+        return next(iter(self.texts(name)), "")
 
     def _values(self, name: str, kinds: tuple[int, ...]) -> list[Any]:
         if self._numbers[name] not in self._index:
@@ -130,14 +127,7 @@ class Header(Struct, frozen=True):
     @property
     def script(self) -> str:
         """The install scripts as text for a reviewer."""
-        scripts: list[tuple[str, str]] = []
-        for name in _SCRIPTS:
-            scripts += [(name, body) for body in self.main.texts(name)]
-        return for_review(scripts)
-
-    @property
-    def requires(self) -> tuple[str, ...]:
-        return self.relations("require")
+        return for_review((name, body) for name in _SCRIPTS for body in self.main.texts(name))
 
     def relations(self, kind: _Relation) -> tuple[str, ...]:
         """Names, with `=VERSION` where the version is exact."""
@@ -164,21 +154,6 @@ class Header(Struct, frozen=True):
             )
         file.seek(start)
         return True
-
-
-class _Row(Struct, frozen=True):
-    """One file's value in each of the header's parallel lists."""
-
-    name: str
-    directory: int
-    mode: int
-    size: int
-    flags: int
-    target: str
-    digest: str
-    device: int
-    inode: int
-    file_class: int
 
 
 def read_header(file: IO[bytes]) -> Header:
@@ -214,51 +189,43 @@ def _algorithm(number: int) -> str:
 
 
 def _members(main: Tags) -> dict[int, Member]:
+    """The header has a list for each fact about a file."""
     directories = main.texts("dirnames")
-    classes = dict(enumerate(main.texts("classdict")))
+    names = zip(main.numbers("dirindexes"), main.texts("basenames"), strict=True)
+    paths = [directories[number] + name for number, name in names]
+    sizes = main.numbers("longfilesizes") or main.numbers("filesizes")
+    modes, targets = main.numbers("filemodes"), main.texts("filelinktos")
+    digests, flags = main.texts("filedigests"), main.numbers("fileflags")
+    inodes = main.numbers("fileinodes")
+    devices = main.numbers("filedevices") or [0] * len(paths)
+    classes = main.numbers("fileclass") or [-1] * len(paths)
+    class_names = dict(enumerate(main.texts("classdict")))
+
     members = {}
     tally = Tally()
     first_paths: dict[tuple[int, int], str] = {}  # of each hard-link group
-    for index, row in enumerate(_rows(main)):
-        path = directories[row.directory] + row.name
-        tally.add(path, row.target)
-        if row.flags & _GHOST:
+    for index, path in enumerate(paths):
+        tally.add(path, targets[index])
+        if flags[index] & _GHOST:
             continue
-        entry = _entry(path, row)
+        entry = _entry(path, modes[index], sizes[index], targets[index], digests[index])
         if entry.kind == "file":
-            first = first_paths.setdefault((row.device, row.inode), path)
+            first = first_paths.setdefault((devices[index], inodes[index]), path)
             if first != path:
                 entry = structs.replace(entry, twin=first)
-        members[index] = Member(entry, classes.get(row.file_class, ""))
+        members[index] = Member(entry, class_names.get(classes[index], ""))
     return members
 
 
-def _rows(main: Tags) -> Iterator[_Row]:
-    names = main.texts("basenames")
-    columns = (
-        names,
-        main.numbers("dirindexes"),
-        main.numbers("filemodes"),
-        main.numbers("longfilesizes") or main.numbers("filesizes"),
-        main.numbers("fileflags"),
-        main.texts("filelinktos"),
-        main.texts("filedigests"),
-        main.numbers("filedevices") or [0] * len(names),
-        main.numbers("fileinodes"),
-        main.numbers("fileclass") or [-1] * len(names),
-    )
-    return (_Row(*values) for values in zip(*columns, strict=True))
-
-
-def _entry(path: str, row: _Row) -> Entry:
+def _entry(path: str, mode: int, size: int, target: str, digest: str) -> Entry:
     check_path(path)
-    mode = row.mode & 0o7777
-    file_type = row.mode & _FILE_TYPE
+    permissions = mode & 0o7777
+    file_type = mode & _FILE_TYPE
     if file_type == stat.S_IFREG:
-        return Entry(path, "file", mode, row.size, digest=row.digest)
+        return Entry(path, "file", permissions, size, digest=digest)
     if file_type == stat.S_IFDIR:
-        return Entry(path, "dir", mode)
+        return Entry(path, "dir", permissions)
     if file_type == stat.S_IFLNK:
-        check_target(path, row.target)
-        return Entry(path, "link", mode, target=row.target)
+        check_target(path, target)
+        return Entry(path, "link", permissions, target=target)
     raise DamagedError(f"{printable(path)} is a device, pipe or socket")

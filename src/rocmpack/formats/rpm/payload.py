@@ -21,6 +21,8 @@ from rocmpack.tree.entry import Entry
 _USUAL_FORMS = (b"070701", b"070702")
 _LARGE_FORM = b"07070X"  # names each file by its index in the header, and states no size
 _HEX = re.compile(rb"[0-9a-fA-F]+")
+_DIFFERS = "does not have the {} that the header gives"
+_UNLISTED = "which the header does not list"
 
 
 def read_payload(
@@ -30,10 +32,16 @@ def read_payload(
     tick: Callable[[], None] = lambda: None,
 ) -> Iterator[Content]:
     """Each regular file once. Its digest is checked when the caller asks for the next."""
-    stream = Decompressed(Ticking(file, tick), _codec(file, header))
+    start = file.tell()
+    is_plain = file.read(4) == b"0707"
+    packed_size = file.seek(0, os.SEEK_END)
+    file.seek(start)
+    # rpm takes a compressed payload for gzip unless the header says otherwise.
+    codec = header.main.text("payloadcompressor") or ("" if is_plain else "gzip")
+    stream = Decompressed(Ticking(file, tick), codec)
     algorithm = header.algorithm if check_digests else None
     groups = _hard_link_groups(header)
-    check_unpacked_size(sum(group[0].size for group in groups.values()), _size_of(file))
+    check_unpacked_size(sum(group[0].size for group in groups.values()), packed_size)
     unseen = {first: len(group) for first, group in groups.items()}
 
     for entry, stated_size in _listed_entries(stream, header):
@@ -44,38 +52,20 @@ def read_payload(
         target = entry.target.encode(errors="surrogateescape")
         size = entry.size if has_data else len(target)
         if stated_size not in (None, size) or groups[first][0].size != entry.size:
-            raise _differs(printable(entry.path), "size")
+            raise DamagedError(f"{printable(entry.path)} {_DIFFERS.format('size')}")
         if has_data:
             content = Content(stream, groups[first], algorithm)
             yield content
-            content.finish()
+            digest = content.digest()
+            if digest and any(twin.digest != digest for twin in content.entries):
+                raise DamagedError(f"{printable(first)} does not match its digest")
         elif read_exactly(stream, size) != target:
-            raise _differs(f"the link {printable(entry.path)}", "target")
+            raise DamagedError(f"the link {printable(entry.path)} {_DIFFERS.format('target')}")
         read_exactly(stream, -size % 4)
 
     # Reading to the end also has the codec check its trailer.
     if len(stream.read(CHUNK)) == CHUNK:
         raise DamagedError("the payload unpacks to more than the header gives")
-
-
-def _differs(subject: str, fact: str) -> DamagedError:
-    return DamagedError(f"{subject} does not have the {fact} that the header gives")
-
-
-def _codec(file: IO[bytes], header: Header) -> str:
-    if named := header.main.text("payloadcompressor"):
-        return named
-    start = file.tell()
-    magic = file.read(4)
-    file.seek(start)
-    return "" if magic == b"0707" else "gzip"  # rpm's rule for a header that names none
-
-
-def _size_of(file: IO[bytes]) -> int:
-    start = file.tell()
-    size = file.seek(0, os.SEEK_END)
-    file.seek(start)
-    return size
 
 
 def _hard_link_groups(header: Header) -> dict[str, list[Entry]]:
@@ -91,14 +81,10 @@ def _listed_entries(stream: Readable, header: Header) -> Iterator[tuple[Entry, i
     while named := _next_name(stream, header):
         path, stated_size = named
         if path not in pending:
-            raise _unlisted(f"holds {printable(path)}")
+            raise DamagedError(f"the payload holds {printable(path)}, {_UNLISTED}")
         yield pending.pop(path), stated_size
     if pending:
         raise DamagedError(f"the payload lacks {printable(min(pending))}")
-
-
-def _unlisted(claim: str) -> DamagedError:
-    return DamagedError(f"the payload {claim}, which the header does not list")
 
 
 def _next_name(stream: Readable, header: Header) -> tuple[str, int | None] | None:
@@ -107,7 +93,7 @@ def _next_name(stream: Readable, header: Header) -> tuple[str, int | None] | Non
     if form == _LARGE_FORM:
         index = _number(read_exactly(stream, 10)[:8])
         if index not in header.members:
-            raise _unlisted(f"names file {index}")
+            raise DamagedError(f"the payload names file {index}, {_UNLISTED}")
         return header.members[index].entry.path, None
     if form not in _USUAL_FORMS:
         raise DamagedError("its payload is not a cpio archive")
@@ -146,7 +132,7 @@ def scan_rpm(path: Path, tick: Callable[[int], None] = lambda _: None) -> Scan:
         built=header.main.number("buildtime"),
         large=bool(header.main.numbers("longfilesizes")),
         script=header.script,
-        requires=header.requires,
+        requires=header.relations("require"),
         entries=tuple(entries[path] for path in sorted(entries)),
     )
 

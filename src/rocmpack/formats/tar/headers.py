@@ -1,4 +1,4 @@
-"""A tar archive's headers, in the ustar, GNU and pax forms.
+"""A tar archive's headers, in the ustar, GNU and pax forms, and the maps of its sparse files.
 
 `tarfile` does not serve here. It takes a damaged header, or an archive cut between two members, for
 the end. It reads an extended header of any size into memory, and it is several times slower.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from rocmpack.formats.limits import past_limit
-from rocmpack.formats.streams import Readable, read_exactly
+from rocmpack.formats.streams import CHUNK, Buffered, Part, Readable, chunks_of, read_exactly
 from rocmpack.messages import DamagedError
 
 BLOCK = 512
@@ -28,6 +28,13 @@ _PAX = b"x"
 _PAX_GLOBAL = b"g"  # such as the commit that `git archive` notes
 _LEAST_RECORD_COST = 64
 
+GNU_SPARSE = b"S"
+_FIELD = 12
+# GNU keeps the map's start in the header, and the rest in blocks of their own. A flag follows each.
+_MAP_IN_HEADER = slice(386, 483)
+_MAP_IN_BLOCK = slice(0, 505)
+_REAL_SIZE = slice(483, 495)
+
 
 class TarHeader(Struct, frozen=True):
     name: str
@@ -37,7 +44,7 @@ class TarHeader(Struct, frozen=True):
     mtime: int
     target: str
     block: bytes
-    extended: dict[str, str]
+    extended: dict[str, str] = {}
 
 
 def read_headers(stream: Readable) -> Iterator[TarHeader]:
@@ -72,34 +79,29 @@ def is_header(block: bytes) -> bool:
     return stated.strip(b" \0").lstrip(b"0") == b"%o" % checksum
 
 
-def skip_padding(stream: Readable, size: int) -> None:
-    if padding := -size % BLOCK:
-        read_exactly(stream, padding)
-
-
-def field_number(field: bytes) -> int:
+def _field_number(field: bytes) -> int:
     """Octal, or GNU's binary form for what does not fit, such as a size of 8 GiB."""
     if field[0] == _BINARY_NUMBER:
         return int.from_bytes(field[1:], "big")
     digits = field.partition(b"\0")[0].strip(b" ")
     if digits.strip(b"01234567"):
-        raise malformed()
+        raise _malformed()
     return int(digits or b"0", 8)
 
 
-def decimal(text: str) -> int:
+def _decimal(text: str) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) <= 20):
-        raise malformed()
+        raise _malformed()
     return int(text)
 
 
-def malformed() -> DamagedError:
+def _malformed() -> DamagedError:
     return DamagedError("one of its tar headers is damaged")
 
 
 def _parse_block(block: bytes) -> TarHeader:
     if not is_header(block):
-        raise malformed()
+        raise _malformed()
     name, mode, size, mtime, _, flag, target, magic, directory = _FIELDS.unpack(block)
     path = _text(name)
     if magic.startswith(_POSIX_MAGIC) and directory[0]:
@@ -108,12 +110,11 @@ def _parse_block(block: bytes) -> TarHeader:
     return TarHeader(
         name=path,
         flag=flag,
-        mode=field_number(mode) & 0o7777,
-        size=field_number(size),
-        mtime=0 if is_before_1970 else field_number(mtime),
+        mode=_field_number(mode) & 0o7777,
+        size=_field_number(size),
+        mtime=0 if is_before_1970 else _field_number(mtime),
         target=_text(target),
         block=block,
-        extended={},
     )
 
 
@@ -121,7 +122,7 @@ def _read_extension(stream: Readable, header: TarHeader) -> list[tuple[str, str]
     if header.size > MAX_EXTENSION:
         raise past_limit("an extended header is", MAX_EXTENSION)
     data = read_exactly(stream, header.size)
-    skip_padding(stream, header.size)
+    read_exactly(stream, -header.size % BLOCK)
     if header.flag in _GNU_EXTENSIONS:
         return [(_GNU_EXTENSIONS[header.flag], _text(data))]
     return list(_pax_records(data))
@@ -132,12 +133,12 @@ def _pax_records(data: bytes) -> Iterator[tuple[str, str]]:
     start = 0
     while start < len(data):
         length = data[start : start + 10].partition(b" ")[0]
-        end = start + decimal(_decoded(length))
+        end = start + _decimal(_text(length))
         record = data[start + len(length) + 1 : end]
         key, equals, value = record.removesuffix(b"\n").partition(b"=")
         if end > len(data) or not equals or not record.endswith(b"\n"):
-            raise malformed()
-        yield _decoded(key), _decoded(value)
+            raise _malformed()
+        yield _text(key), value.decode(errors="surrogateescape")
         start = end
 
 
@@ -146,7 +147,7 @@ def _with_extensions(header: TarHeader, extended: dict[str, str]) -> TarHeader:
         header,
         name=extended.get("GNU.sparse.name") or extended.get("path") or header.name,
         target=extended.get("linkpath") or header.target,
-        size=decimal(extended["size"]) if extended.get("size") else header.size,
+        size=_decimal(extended["size"]) if extended.get("size") else header.size,
         extended=extended,
     )
 
@@ -161,8 +162,65 @@ def _read_end(stream: Readable) -> None:
 
 
 def _text(field: bytes) -> str:
-    return _decoded(field.partition(b"\0")[0])
+    return field.partition(b"\0")[0].decode(errors="surrogateescape")
 
 
-def _decoded(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+# Files that are stored without their holes, as `tar --sparse` and bsdtar write them
+
+
+def expanded(header: TarHeader, stream: Readable, stored: Part) -> tuple[Readable, int]:
+    """A file with any holes, and its size. `stored` is the member's part of `stream`."""
+    if header.flag == GNU_SPARSE:
+        numbers = _gnu_map(header, stream)
+        size = _field_number(header.block[_REAL_SIZE])
+    elif header.extended.get("GNU.sparse.major") == "1":
+        numbers = _pax_map(stored)
+        size = _decimal(header.extended.get("GNU.sparse.realsize", ""))
+    elif any(key.startswith("GNU.sparse.") for key in header.extended):
+        raise DamagedError("it has a sparse file in a form before 1.0, which rocmpack cannot read")
+    else:
+        return stored, header.size
+    runs = list(zip(numbers[0::2], numbers[1::2], strict=True))
+    if sum(length for _, length in runs) != stored.left:
+        raise _malformed()
+    return Buffered(_filled(stored, runs, size)), size
+
+
+def _gnu_map(header: TarHeader, stream: Readable) -> list[int]:
+    table = bytearray(header.block[_MAP_IN_HEADER])
+    while table.pop():
+        if len(table) > MAX_EXTENSION:
+            raise _malformed()
+        table += read_exactly(stream, BLOCK)[_MAP_IN_BLOCK]
+    fields = [bytes(table[start : start + _FIELD]) for start in range(0, len(table), _FIELD)]
+    numbers = [_field_number(field) for field in fields if field[0]]
+    if len(numbers) % 2:
+        raise _malformed()
+    return numbers
+
+
+def _pax_map(stored: Part) -> list[int]:
+    """The member's data starts with lines: the count of runs, then each one's start and length."""
+    lines = read_exactly(stored, BLOCK).decode("latin-1").split("\n")
+    count = 2 * _decimal(lines[0])
+    for _ in range(MAX_EXTENSION // BLOCK):
+        if len(lines) > count + 1:
+            return list(map(_decimal, lines[1 : count + 1]))
+        lines += (lines.pop() + read_exactly(stored, BLOCK).decode("latin-1")).split("\n")
+    raise _malformed()
+
+
+def _filled(stored: Part, runs: list[tuple[int, int]], size: int) -> Iterator[bytes]:
+    position = 0
+    for start, length in runs:
+        if start < position or start + length > size:
+            raise _malformed()
+        yield from _zeros(start - position)
+        yield from chunks_of(Part(stored, length))
+        position = start + length
+    yield from _zeros(size - position)
+
+
+def _zeros(size: int) -> Iterator[bytes]:
+    for start in range(0, size, CHUNK):
+        yield bytes(min(CHUNK, size - start))

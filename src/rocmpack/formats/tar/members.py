@@ -8,9 +8,8 @@ from rocmpack.formats.codec import Decompressed
 from rocmpack.formats.elf.examine import examine_stream
 from rocmpack.formats.licences import MAX_LICENCE_TEXT, licence_of_text
 from rocmpack.formats.limits import Tally, check_path, check_target, check_unpacked_size
-from rocmpack.formats.streams import Content, Part, Readable
-from rocmpack.formats.tar.headers import TarHeader, read_headers, skip_padding
-from rocmpack.formats.tar.sparse import GNU_SPARSE, expanded, is_sparse
+from rocmpack.formats.streams import Content, Part, read_exactly
+from rocmpack.formats.tar.headers import BLOCK, GNU_SPARSE, TarHeader, expanded, read_headers
 from rocmpack.messages import DamagedError, printable
 from rocmpack.tree.entry import Entry, is_licence_text
 from rocmpack.tree.paths import ancestors
@@ -54,17 +53,14 @@ class Tar:
 
     def _file(self, path: str, header: TarHeader, algorithm: str | None) -> Iterator[Content]:
         stored = Part(self._stream, header.size)
-        data: Readable = stored
-        size = header.size
-        if is_sparse(header):
-            data, size = expanded(header, self._stream, stored)
+        data, size = expanded(header, self._stream, stored)
         self._unpacked_size += max(size, header.size)
         check_unpacked_size(self._unpacked_size, self._stream.packed_size)
         entry = Entry(path, "file", header.mode, size)
         self._add(entry)
         yield Content(data, [entry], algorithm)
         stored.skip_rest()
-        skip_padding(self._stream, header.size)
+        read_exactly(self._stream, -header.size % BLOCK)
 
     def _without_content(self, path: str, header: TarHeader) -> Entry:
         if header.flag == _DIRECTORY or header.flag in _FILES:

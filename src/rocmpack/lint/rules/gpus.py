@@ -4,11 +4,10 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from rocmpack.gpu import support
 from rocmpack.gpu.files import kernel_files, listed
 from rocmpack.gpu.kernels import Kernels, kernels_name
 from rocmpack.gpu.kpack import Kpacks
-from rocmpack.gpu.support import common_gpus
+from rocmpack.gpu.support import built_for, common_gpus
 from rocmpack.gpu.targets import (
     gpus_in_name,
     narrowed,
@@ -89,8 +88,8 @@ def uneven_gpu_support(contents: Contents) -> Problems:
     if workload and (workload.gpus or workload.has_applications):
         return  # other GPUs do not matter there, and no-kernel-data judges that one
     judged = [kernels for kernels in _judged(contents) if kernels.store != "database"]
-    built_for = support.built_for(judged)
-    wanted = narrowed(contents.recipe.slim.gfx, built_for) or built_for
+    built = built_for(judged)
+    wanted = narrowed(contents.recipe.slim.gfx, built) or built
     hint = "if your users have none of these GPUs, waive this, or name theirs under [slim]"
     if workload:
         hint = "check for your own GPU with --gfx"
@@ -131,7 +130,7 @@ def no_miopen_database(contents: Contents) -> Problems:
 
 
 def _unserved(gpus: Collection[str], needed: Sequence[Kernels]) -> Problems:
-    for gpu in narrowed(gpus, {*shipped_gpus(), *support.built_for(needed)}):
+    for gpu in narrowed(gpus, {*shipped_gpus(), *built_for(needed)}):
         if lacking := [kernels for kernels in needed if not kernels.run_on(gpu)]:
             names = some(dict.fromkeys(kernels.name for kernels in lacking), _NAMES_SHOWN)
             what = "is no database" if lacking[0].store == "database" else "are no kernels"
