@@ -27,6 +27,7 @@ def drop_extras(project):
     project.run("render", "--next-release")
 
 
+@pytest.mark.slow
 def test_clone_passes_the_aurs_rules_and_builds(project, clone):
     export_and_commit(project, clone)
     assert_aur_takes(project, clone)
@@ -84,6 +85,7 @@ def test_taking_over_keeps_the_hand_written_files_and_asks_for_a_higher_pkgrel(p
     assert project.run("export", clone, "--quiet").stderr == ""
 
 
+@pytest.mark.slow
 def test_rpm_export_builds_from_its_own_directory(project, clone):
     directory = project.base / "copr"
     project.run("export", directory, "--format", "RPM")

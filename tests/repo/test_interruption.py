@@ -14,6 +14,8 @@ from support.process import run_killed
 from support.project import of_release, snapshot
 from support.tools import run
 
+pytestmark = pytest.mark.slow
+
 ARCHIVES = (".rpm", ".deb", ".tar.gz")
 
 

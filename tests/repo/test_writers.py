@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from rocmpack.repo import workspace
+from rocmpack.cli import pinning
 from support.project import of_release, snapshot
 
 
@@ -46,6 +46,7 @@ def pinned_release(project):
     return (project.lock / "pins.toml").read_text().split('release = "')[1].partition('"')[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "second_status"), [("6.9", "6.10", 0), ("6.10", "6.9", 2)]
 )
@@ -60,11 +61,13 @@ def test_second_writer_waits_and_looks_again(pinned, server, first, second, seco
     assert pinned.findings() == set()
 
 
+@pytest.mark.slow
 def test_readers_do_not_wait(pinned, server):
     with slow_bump(pinned, server, "6.9"):
         pinned.run("lint", timeout=30)
 
 
+@pytest.mark.slow
 def test_file_that_is_edited_meanwhile_is_kept(pinned, server):
     with slow_bump(pinned, server, "6.9") as bump:
         (pinned.out / "PKGBUILD").write_text("mine")
@@ -73,6 +76,7 @@ def test_file_that_is_edited_meanwhile_is_kept(pinned, server):
     assert (pinned.out / "PKGBUILD.orig").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["recipes/trial-bin.toml", "recipes/trial-bin.lock/pins.toml"])
 def test_input_that_changes_meanwhile_stops_the_bump(pinned, server, path):
     with slow_bump(pinned, server, "6.9") as bump:
@@ -86,7 +90,7 @@ def test_input_that_changes_meanwhile_stops_the_bump(pinned, server, path):
 
 def test_recipe_that_appears_meanwhile_is_not_replaced(pinned, server, monkeypatch):
     unsigned = pinned.recipe_file.read_text()
-    monkeypatch.setattr(workspace, "built_in_text", lambda: unsigned)
+    monkeypatch.setattr(pinning, "built_in_text", lambda: unsigned)
     pinned.recipe_file.unlink()
     server.faults = ["stall"]
 

@@ -2,30 +2,40 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-
-from msgspec import structs
+from typing import NoReturn
 
 from rocmpack.cli import console
+from rocmpack.commands.render import Rendered
 from rocmpack.gpu.files import listed
 from rocmpack.gpu.kernels import kernels_in
 from rocmpack.gpu.support import working_gpus
 from rocmpack.lint.output import count
-from rocmpack.lint.rule import Finding
 from rocmpack.messages import counted, human_size, some
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.render.arch import distro_depends
 from rocmpack.repo.journal import reported
+from rocmpack.report import summary
 from rocmpack.report.notes import notes_of
 from rocmpack.tree.paths import shown
 
 _WIDTH = 100
 
 
-def as_text(plan: Plan, written: Sequence[str], notes: Sequence[str]) -> Iterator[str]:
-    archives = counted(len(plan.sources), plan.lock.pins.format)
-    yield f"{plan.recipe.name} {full_version(plan)}, from {archives}"
-    for title, text in _rows(plan, written):
+def finish(results: Sequence[Rendered], epilogue: Sequence[str] = ()) -> NoReturn:
+    findings = []
+    for rendered in results:
+        console.say(_as_text(rendered))
+        findings += rendered.findings
+    console.say(epilogue)
+    console.finish(findings)
+
+
+def _as_text(rendered: Rendered) -> Iterator[str]:
+    plan = rendered.plan
+    archives = counted(len(plan.sources), plan.lock.pins.noun)
+    yield f"{plan.recipe.name} {plan.version}, from {archives}"
+    for title, text in _rows(plan, rendered.written):
         start = f"  {title:<8} "
         yield from textwrap.wrap(
             start + text,
@@ -34,26 +44,28 @@ def as_text(plan: Plan, written: Sequence[str], notes: Sequence[str]) -> Iterato
             break_long_words=False,
             break_on_hyphens=False,
         )
-    for text in (*notes, *notes_of(plan)):
+    for text in (*rendered.notes, *notes_of(plan)):
         if text not in reported():  # those are printed at the end, even with --quiet
             yield console.labelled("note", text)
     yield ""
+    if rendered.changes:
+        yield summary.as_text(rendered.changes, console.is_set("verbose"))
 
 
-def as_data(
-    plan: Plan, written: Sequence[str], notes: Sequence[str], findings: Sequence[Finding]
-) -> dict[str, object]:
+def as_data(rendered: Rendered) -> dict[str, object]:
+    plan = rendered.plan
     return {
         "recipe": plan.recipe.name,
         "release": str(plan.release),
-        "version": full_version(plan),
-        "format": plan.lock.pins.format,
+        "version": str(plan.version),
+        "format": plan.lock.pins.main.format,
         "packages": list(plan.packages),
-        "written": written,
-        "notes": [*notes, *notes_of(plan)],
-        "findings": [structs.asdict(finding) for finding in findings],
-        "errors": count(findings, "error"),
-        "warnings": count(findings, "warning"),
+        "written": rendered.written,
+        "notes": rendered.notes + list(notes_of(plan)),
+        "findings": rendered.findings,
+        "errors": count(rendered.findings, "error"),
+        "warnings": count(rendered.findings, "warning"),
+        "changes": rendered.changes,
     }
 
 
@@ -76,7 +88,8 @@ def _groups(plan: Plan) -> list[list[Package]]:
     for_gpus = [package for package in packages if package.kind == "gpu"]
     if console.is_set("verbose") or not for_gpus:
         return [[package] for package in packages]
-    return [*([package] for package in packages if package.kind != "gpu"), for_gpus]
+    others = [[package] for package in packages if package.kind != "gpu"]
+    return [*others, for_gpus]
 
 
 def _contents(plan: Plan, packages: Sequence[Package]) -> str:

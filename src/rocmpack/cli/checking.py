@@ -5,13 +5,11 @@ from pathlib import Path
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.commands.lint import judge_paths, judge_workspace
-from rocmpack.lint import manual
-from rocmpack.lint.runner import RULES, find_rule
+from rocmpack.lint.runner import all_rules, find_rule
 
 
 def _rule_ids(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    return sorted(name for name in RULES if name.startswith(start))
+    return sorted(name for name in all_rules() if name.startswith(start))
 
 
 def _parse_rules(
@@ -53,6 +51,8 @@ def lint(
     never run. Packages, debs, tarballs and trees that are given together are judged together,
     and --recipe applies that recipe's waivers to them.
     """
+    from rocmpack.commands.lint import judge_paths, judge_workspace
+
     workspace = options.workspace()
     report = judge_paths(paths, workspace, name) if paths else judge_workspace(workspace, name)
     findings = [finding for finding in report.findings if finding.rule not in ignore]
@@ -64,6 +64,9 @@ def lint(
 @options.form("text", "markdown")
 def explain(rule: tuple[str, ...], form: str) -> None:
     """Say what a rule of lint's or of the split means, or list all rules."""
+    from rocmpack.lint import manual
+
+    all_rules()
     if rule:
         console.answer(manual.explained(" ".join(rule)))
     else:

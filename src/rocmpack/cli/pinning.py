@@ -1,14 +1,13 @@
 """bump and demo."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
 from rocmpack.cli import account, console, options
-from rocmpack.cli.console import answer_each
 from rocmpack.cli.progress import asking, gathering
 from rocmpack.commands import bump as job
 from rocmpack.commands.bump import Bumped, Request, select
@@ -16,7 +15,6 @@ from rocmpack.messages import RocmpackError, counted, human_size
 from rocmpack.recipe.parse import built_in_text, parse_recipe
 from rocmpack.recipe.schema import Recipe
 from rocmpack.repo.workspace import BUILT_IN, Workspace
-from rocmpack.report import summary
 
 SAMPLE = Path(__file__).with_name("sample")
 _TOUR = """\
@@ -72,13 +70,10 @@ def bump(
         with gathering() as gatherer:
             results = [job.bump(workspace, request, gatherer) for request in requests]
 
-    findings = [finding for bumped in results for finding in bumped.findings]
-    if form == "json":
-        answer_each([_data_of(bumped) for bumped in results], every)
-        sys.exit(console.status_of(findings))
-    for bumped in results:
-        console.say(account_of(bumped))
-    console.finish(findings)
+    if form == "text":
+        account.finish(results)
+    console.answer_each(list(map(_as_data, results)), every)
+    sys.exit(max(console.status_of(bumped.findings) for bumped in results))
 
 
 def _recipes_to_bump(
@@ -116,22 +111,12 @@ def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, for
             archives = counted(len(sizes), selection.source.format)
             console.note(f"{archives}, {human_size(total)} to download for {name}")
     if form == "json":
-        answer_each(previews, every)
+        console.answer_each(previews, every)
 
 
-def account_of(bumped: Bumped) -> Iterator[str]:
-    yield from account.as_text(bumped.plan, bumped.written, bumped.notes)
-    if bumped.changes:
-        yield summary.as_text(bumped.changes, console.is_set("verbose"))
-
-
-def _data_of(bumped: Bumped) -> dict[str, object]:
-    data = account.as_data(bumped.plan, bumped.written, bumped.notes, bumped.findings)
-    return data | {
-        "previous": bumped.previous.release if bumped.previous else None,
-        "republished": bumped.republished,
-        "changes": bumped.changes,
-    }
+def _as_data(bumped: Bumped) -> dict[str, object]:
+    previous = bumped.previous.release if bumped.previous else None
+    return account.as_data(bumped) | {"previous": previous, "republished": bumped.republished}
 
 
 @options.command("rocmpack demo demo")
@@ -149,8 +134,6 @@ def demo(directory: Path) -> None:
     else:
         message = f"{directory} is a packaging repository already"
         raise RocmpackError(message, "give the demo a directory of its own")
-    with gathering(mirror=str(SAMPLE)) as gatherer:
+    with workspace.writing(), gathering(mirror=str(SAMPLE)) as gatherer:
         bumped = job.bump(workspace, request, gatherer)
-    console.say(account_of(bumped))
-    console.say([_TOUR.format(root=directory, name=recipe.name)])
-    console.finish(bumped.findings)
+    account.finish([bumped], [_TOUR.format(root=directory, name=recipe.name)])

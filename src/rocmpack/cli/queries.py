@@ -5,9 +5,6 @@ import sys
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.report.sbom import sbom as bill
-from rocmpack.report.size import chart, sizes_of
-from rocmpack.report.why import explain
 
 
 @options.command("rocmpack why librocblas.so", "rocmpack why include/hip/hip_runtime.h")
@@ -15,6 +12,8 @@ from rocmpack.report.why import explain
 @options.recipe
 def why(query: str, name: str | None) -> None:
     """Tell which archive a file came from, which package has it, why, and what needs it."""
+    from rocmpack.report.why import explain
+
     console.answer(explain(options.plan(name), query))
 
 
@@ -24,6 +23,8 @@ def why(query: str, name: str | None) -> None:
 @options.form("text", "json")
 def size(name: str | None, gfx: tuple[str, ...], form: str) -> None:
     """Show where the bytes are, by package, component, role and GPU target."""
+    from rocmpack.report.size import chart, sizes_of
+
     sizes = sizes_of(options.plan(name), gfx)
     if form == "json":
         console.answer_json(sizes)
@@ -36,4 +37,6 @@ def size(name: str | None, gfx: tuple[str, ...], form: str) -> None:
 @options.recipe
 def sbom(name: str | None) -> None:
     """Print a CycloneDX bill of materials of the packages and their archives."""
+    from rocmpack.report.sbom import sbom as bill
+
     click.echo(bill(options.plan(name)), nl=False)

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from rocmpack.lint.rule import Finding
-from rocmpack.lint.runner import lint_checkout
+from rocmpack.commands.diff import diff
+from rocmpack.commands.fetch import link_cached
+from rocmpack.commands.lint import judge_plan
+from rocmpack.commands.render import Rendered
+from rocmpack.lint.rule import in_order
+from rocmpack.lint.runner import check_waivers
 from rocmpack.lock.pins import Lock, Pins, TornLockError, check_pins
-from rocmpack.lock.scan import schema_for
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe
-from rocmpack.repo.ownership import link_archives
-from rocmpack.repo.stamps import refuse_falling_version
+from rocmpack.repo.output import STAMPS, save, version_in
 from rocmpack.repo.workspace import Workspace
-from rocmpack.report.changes import Changes
-from rocmpack.report.diff import compare
-from rocmpack.system.release import Release, parse_release
+from rocmpack.system.relations import Version
+from rocmpack.system.release import parse_release
 from rocmpack.upstream.pinning import Pinning
 from rocmpack.upstream.releases import Catalogue
 from rocmpack.upstream.republished import (
@@ -28,7 +29,6 @@ from rocmpack.upstream.republished import (
     republished,
 )
 from rocmpack.upstream.selection import Selection, select_roots
-from rocmpack.upstream.transport.cache import ARCHIVES
 from rocmpack.upstream.transport.gather import Gatherer
 from rocmpack.upstream.trust.policy import Trust
 
@@ -42,18 +42,15 @@ class Request(Struct, frozen=True):
     accept_republished: bool = False
 
 
-class Bumped(Struct, frozen=True):
-    plan: Plan
-    changes: Changes | None  # None if there is no earlier lock, or if it is the same
-    written: list[str]
-    notes: list[str]
-    findings: list[Finding]
-    previous: Pins | None = None
-    republished: list[Republished] = []  # what --accept-republished has accepted
+class Bumped(Rendered, frozen=True):
+    previous: Pins | None
+    republished: list[Republished]  # what --accept-republished has accepted
 
 
 def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
     recipe = request.recipe
+    check_waivers(recipe)
+    workspace.watch(workspace.root / recipe.path)  # a new one may appear meanwhile
     out = workspace.out(recipe.name)
     old_pins = workspace.pins(recipe.name)
 
@@ -61,28 +58,36 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
     pinning = Pinning(recipe, selection, old_pins, gatherer)
     kept = _readable_lock(workspace, recipe) if pinning.can_keep_lock() else None
     lock = pinning.kept_lock(kept) if kept else pinning.new_lock()
-    lock = _numbered(lock, old_pins)
+    lock = structs.replace(lock, pins=check_pins(_numbered(lock.pins, old_pins)))
 
     old_lock = _readable_lock(workspace, recipe) if lock.pins != old_pins else None
     replaced = _accept_republished(request, old_pins, old_lock, lock, gatherer)
-    if not request.allow_downgrade:
-        refuse_falling_version(out, recipe, lock.pins, has_lock=old_pins is not None)
-
     plan = make_plan(recipe, lock)
+    if not request.allow_downgrade:
+        _refuse_falling_version(out, plan, has_lock=old_pins is not None)
     old_plan = _plan_if_possible(recipe, old_lock)
-    changes = compare(old_plan, plan) if old_plan else None
+    comparison = diff(old_plan, plan, is_committed=False) if old_plan else None
 
-    saved = workspace.save(plan, request.new_recipe, lock_too=True)
-    _link_cached(out, plan, old_pins, gatherer)
-    findings = lint_checkout(saved.checkout, plan, old_plan)
-    notes = [*pinning.notes, *saved.notes]
-    return Bumped(plan, changes, saved.changed, notes, findings, old_pins, replaced)
+    saved = save(workspace, plan, request.new_recipe, lock_too=True)
+    link_cached(out, plan, old_pins, gatherer)
+    findings = judge_plan(plan, saved.checkout).findings
+    return Bumped(
+        plan,
+        written=saved.changed,
+        notes=[*pinning.notes, *saved.notes],
+        findings=in_order(findings + comparison.findings) if comparison else findings,
+        changes=comparison.changes if comparison else None,
+        previous=old_pins,
+        republished=replaced,
+    )
 
 
 def select(request: Request, old_pins: Pins | None, gatherer: Gatherer) -> Selection:
     """Choose the release and its archives, from the index alone."""
     catalogue = Catalogue(request.recipe, gatherer.transport, gatherer.store_metadata)
-    release = _release_of(request, catalogue, gatherer)
+    is_latest = request.release.strip().lower() == "latest"
+    note = gatherer.observer.note
+    release = catalogue.latest(note) if is_latest else parse_release(request.release)
     if old_pins and release < parse_release(old_pins.release) and not request.allow_downgrade:
         raise RocmpackError(
             f"{release} is older than the pinned {old_pins.release}",
@@ -91,31 +96,21 @@ def select(request: Request, old_pins: Pins | None, gatherer: Gatherer) -> Selec
     source = catalogue.source_of(release)
     trust = Trust(source, old_pins, request.key_file, gatherer)
     selection = select_roots(request.recipe, release, catalogue, trust)
-    gatherer.observer.note(f"{request.release} is ROCm {release}, from {source.url}")
+    note(f"{request.release} is ROCm {release}, from {source.url}")
     return selection
 
 
-def _release_of(request: Request, catalogue: Catalogue, gatherer: Gatherer) -> Release:
-    if request.release.strip().lower() == "latest":
-        return catalogue.latest(gatherer.observer.note)
-    return parse_release(request.release)
-
-
-def _numbered(lock: Lock, old_pins: Pins | None) -> Lock:
-    """With its pkgrel, its changelog and its schema."""
-    pins = _after(old_pins, lock.pins) if old_pins else lock.pins
-    schema = schema_for(structs.replace(lock, pins=pins))
-    return structs.replace(lock, pins=check_pins(structs.replace(pins, schema=schema)))
-
-
-def _after(old: Pins, new: Pins) -> Pins:
+def _numbered(new: Pins, old: Pins | None) -> Pins:
+    """With their pkgrel and their changelog."""
+    if old is None:
+        return new
     if new.release != old.release:
         return new.following(old, 1, "")
     if {pin.sha256 for pin in new.archives} == {pin.sha256 for pin in old.archives}:
         return new.following(old, old.pkgrel, old.reason)
     if republished(old, new):
         return new.following(old, old.pkgrel + 1, "Take the files that AMD republished")
-    return new.following(old, old.pkgrel + 1, f"Repack from another set of AMD's {new.format}s")
+    return new.following(old, old.pkgrel + 1, f"Repack from another set of AMD's {new.noun}s")
 
 
 def _accept_republished(
@@ -143,23 +138,14 @@ def _plan_if_possible(recipe: Recipe, lock: Lock | None) -> Plan | None:
     return None
 
 
-def _link_cached(out: Path, plan: Plan, old_pins: Pins | None, gatherer: Gatherer) -> None:
-    cache = gatherer.cache
-    cached = [pin for pin in plan.sources if cache.has(pin.sha256)]
-    wanted = {pin.filename: cache.path(ARCHIVES, pin.sha256) for pin in cached}
-    current = {pin.sha256 for pin in plan.sources}
-    earlier = old_pins.archives if old_pins else ()
-    outdated = {pin.filename: pin.sha256 for pin in earlier if pin.sha256 not in current}
-    sizes = {pin.filename: pin.size for pin in earlier}
-    is_link = cache.link_finder()
-
-    def is_cached(path: Path) -> bool:
-        """A file that was copied over a hard link is the user's, though the cache has it too."""
-        return is_link(path) and sizes.get(path.name) in (None, path.stat().st_size)
-
-    try:
-        link_archives(out, wanted, outdated, is_cached)
-    except (OSError, RocmpackError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.message
-        subject = f"the {plan.lock.pins.format}s into {out}"
-        gatherer.observer.note(f"cannot link {subject} ({cause}); makepkg will download them")
+def _refuse_falling_version(out: Path, plan: Plan, has_lock: bool) -> None:
+    # Without stamps, rocmpack did not write what is there.
+    had = version_in(out) if (out / STAMPS).is_file() else Version(0, "0")
+    if plan.version.epoch < had.epoch:
+        message = f"the epoch would fall from {had.epoch} to {plan.version.epoch}"
+        raise RocmpackError(message, f"set epoch = {had.epoch} again, or pass --allow-downgrade")
+    if plan.version < had and not has_lock:
+        raise RocmpackError(
+            f"the version would fall from {had}, which {out} has, to {plan.version}",
+            "restore the lock from git, or pass --allow-downgrade; render --pkgrel N sets pkgrel",
+        )

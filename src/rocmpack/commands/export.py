@@ -7,16 +7,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from rocmpack.commands.lint import judge_plan
 from rocmpack.lint.rule import Finding
-from rocmpack.lint.runner import RULES, lint_checkout
+from rocmpack.lint.runner import find_rule
 from rocmpack.messages import RocmpackError
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import PackageFormat
-from rocmpack.render.files import published
+from rocmpack.render.files import render_builds
 from rocmpack.repo.journal import report, transaction
-from rocmpack.repo.stamps import STAMPS, read_stamps, stamped_files, write_stamped
+from rocmpack.repo.output import STAMPS, checkout_of, stamped_files, write_stamped
 from rocmpack.repo.workspace import Workspace
-from rocmpack.system.release import version_order
+from rocmpack.system.relations import Version
 
 _OPTIONAL = (".gitignore", ".nvchecker.toml", "LICENSE")  # no build reads these
 
@@ -36,23 +37,23 @@ def export(
         message = f"{plan.recipe.path} does not have {package_format} among its formats"
         raise RocmpackError(message, "add it there, or choose another --format")
     _refuse_own_directories(workspace, directory)
-    checkout = workspace.checkout(plan)
-    findings = lint_checkout(checkout, plan)
+    checkout = checkout_of(workspace, plan)
+    findings = judge_plan(plan, checkout).findings
     _refuse_unsettled(findings, package_format)
 
-    files = published(plan, package_format)
+    files = render_builds(plan, package_format)[plan.recipe.name]
     with transaction() as journal:
         journal.claim(directory)
         before = _srcinfo_in(directory) if package_format == "arch" else {}
         _refuse_other_package(plan, before, directory)
-        former = stamped_files(directory, read_stamps(directory))
+        former = stamped_files(directory)
         paths = write_stamped(directory, files, checkout.inputs, _OPTIONAL)
         changed = [path.name for path in paths if path.name in files]
         if "PKGBUILD" in changed:
             _report_unraised_version(plan, before, directory)
     return Exported(
-        version=full_version(plan),
-        files=[*stamped_files(directory, read_stamps(directory)), STAMPS],
+        version=str(plan.version),
+        files=[*stamped_files(directory), STAMPS],
         changed=changed,
         removed=[name for name in former if name not in files],
         findings=findings,
@@ -82,7 +83,7 @@ def _refuse_unsettled(findings: list[Finding], package_format: PackageFormat) ->
     for finding in findings:
         if finding.rule == "aur-refusal" and package_format != "arch":
             continue
-        if finding.severity == "error" and RULES[finding.rule].scope == "repository":
+        if finding.severity == "error" and find_rule(finding.rule).scope == "repository":
             raise RocmpackError(finding.message, finding.hint)
 
 
@@ -103,11 +104,9 @@ def _refuse_other_package(plan: Plan, before: dict[str, str], directory: Path) -
 def _report_unraised_version(plan: Plan, before: dict[str, str], directory: Path) -> None:
     if "pkgver" not in before:
         return
-    old = [before.get("epoch", "0"), before["pkgver"], before.get("pkgrel", "1")]
-    new = [str(plan.recipe.epoch), str(plan.release), str(plan.lock.pins.pkgrel)]
-    if list(map(version_order, new)) <= list(map(version_order, old)):
-        had = "{}:{}-{}".format(*old).removeprefix("0:")
+    had = Version.parse(f"{before.get('epoch', 0)}:{before['pkgver']}-{before.get('pkgrel', 1)}")
+    if not had < plan.version:
         report(
-            f"{directory} had {had}, so {full_version(plan)} is no upgrade for its users; "
+            f"{directory} had {had}, so {plan.version} is no upgrade for its users; "
             "run rocmpack render --pkgrel N, or raise the recipe's epoch"
         )

@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from rocmpack.lint.contents import Contents
+from rocmpack.lint.contents import contents_of
 from rocmpack.lint.rule import Report, in_order
-from rocmpack.lint.runner import judge_contents, judge_pkgbuild, waived_by
-from rocmpack.repo.workspace import Workspace
+from rocmpack.lint.rules.intent import Waived
+from rocmpack.lint.rules.repository import Checkout
+from rocmpack.lint.runner import check_waivers, find_rule, judge, run, unwaived
+from rocmpack.lock.pins import TornLockError
+from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import Recipe, in_force
+from rocmpack.repo.output import checkout_of
+from rocmpack.repo.workspace import StaleLockError, Workspace, plan_of
 from rocmpack.system.release import Release, read_release
 
 if TYPE_CHECKING:
     from rocmpack.formats.bash.pkgbuild import Pkgbuild
 
+_OUTSIDE_A_PREFIX = ("no-loader-entry", "missing-icd", "missing-gpu-ids")
+
 
 def judge_workspace(workspace: Workspace, name: str | None) -> Report:
     """The named recipe, or every one."""
     names = workspace.selected(name, every=not name)
-    return Report.of_all([workspace.judge(workspace.recipe(name)) for name in names])
+    return Report.of_all(_judge_recipe(workspace, workspace.recipe(name)) for name in names)
 
 
 def judge_paths(paths: Sequence[Path], workspace: Workspace, name: str | None = None) -> Report:
@@ -45,7 +53,27 @@ def judge_paths(paths: Sequence[Path], workspace: Workspace, name: str | None = 
     if built:
         reports.append(_judge_built(built, workspace, name))
     report = Report.of_all(reports)
-    return structs.replace(report, findings=in_order(report.findings))
+    return Report(in_order(report.findings), report.unchecked)
+
+
+def judge_plan(plan: Plan, checkout: Checkout | None = None) -> Report:
+    """Every finding for one recipe, less those that it waives."""
+    recipe = plan.recipe
+    check_waivers(recipe)
+    reports = [judge("repository", checkout, recipe.path)] if checkout else []
+    reports.append(judge("recipe", plan, recipe.path))
+    reports.append(judge("contents", contents_of(plan), recipe.path))
+    report = Report.of_all(reports)
+    findings = report.findings
+    if checkout:
+        # Whether a waiver for another kind of input is of use cannot be told from one lock.
+        waivers = [
+            waiver
+            for waiver in in_force(recipe.waiver, plan.release)
+            if find_rule(waiver.rule).scope not in ("upgrade", "history")
+        ]
+        findings += run("waivers", Waived(waivers, findings), recipe.path)
+    return Report(in_order(unwaived(findings, recipe, plan.release)), report.unchecked)
 
 
 def load_pkgbuild(path: Path) -> "Pkgbuild":
@@ -53,6 +81,21 @@ def load_pkgbuild(path: Path) -> "Pkgbuild":
 
     with path.open("rb") as file:
         return read_pkgbuild(file.read(MAX_BYTES + 1), str(path))
+
+
+def _judge_recipe(workspace: Workspace, recipe: Recipe) -> Report:
+    check_waivers(recipe)
+    lock = damage = None
+    try:
+        if lock := workspace.lock(recipe.name):
+            plan = plan_of(recipe, lock)
+            return judge_plan(plan, checkout_of(workspace, plan))
+    except TornLockError as error:
+        damage = error
+    except StaleLockError:
+        pass  # stale-lock says why
+    packages = f"the packages of {recipe.name}, for want of a lock that can be used"
+    return Report(run("repository", Checkout(recipe, lock, damage), recipe.path), [packages])
 
 
 def _is_signature_of(path: Path, paths: Sequence[Path]) -> bool:
@@ -67,11 +110,12 @@ def _judge_elsewhere(workspace: Workspace, name: str | None) -> Report:
         structs.replace(finding, file=str(workspace.root / finding.file))
         for finding in report.findings
     ]
-    return structs.replace(report, findings=findings)
+    return Report(findings, report.unchecked)
 
 
 def _judge_pkgbuild(path: Path, workspace: Workspace, name: str | None) -> Report:
     from rocmpack.lint.rules.handwritten import Handwritten
+    from rocmpack.lint.rules.handwritten_contents import SHOWN_BY_TEXT, contents_shown, located
 
     pkgbuild = load_pkgbuild(path)
     local = [source.filename for source in pkgbuild.sources() if not source.url]
@@ -79,12 +123,14 @@ def _judge_pkgbuild(path: Path, workspace: Workspace, name: str | None) -> Repor
     for filename in (".SRCINFO", *(name for name in local if name.endswith(".conf"))):
         if (file := path.parent / filename).is_file():
             beside[filename] = file.read_text("utf-8-sig", errors="replace")
-    report = judge_pkgbuild(Handwritten(pkgbuild, beside), str(path))
-    if not name:
-        return report
-    recipe = workspace.choose(name)
-    release = read_release(pkgbuild.first("pkgver")) or workspace.required_lock(recipe.name).release
-    return waived_by(recipe, release, report)
+    facts = Handwritten(pkgbuild, beside)
+    report = judge("pkgbuild", facts, str(path))
+    contents = contents_shown(facts)
+    for rule in map(find_rule, SHOWN_BY_TEXT):
+        for finding in rule.findings(contents, str(path)):
+            if finding.subject != "releases":  # leftover-source says that more exactly
+                report.findings.append(located(finding, facts))
+    return _waived(report, workspace, name, read_release(pkgbuild.first("pkgver")))
 
 
 def _judge_built(paths: Sequence[Path], workspace: Workspace, name: str | None) -> Report:
@@ -93,15 +139,24 @@ def _judge_built(paths: Sequence[Path], workspace: Workspace, name: str | None) 
     recipe = workspace.choose(name) if name else None
     artifacts = list(map(read_artifact, paths))
     contents = as_one(artifacts)
-    is_bare_prefix = all(artifact.mount for artifact in artifacts)
-    if recipe is None:
-        return judge_contents(contents, str(paths[0]), is_bare_prefix)
-    report = judge_contents(structs.replace(contents, recipe=recipe), str(paths[0]), is_bare_prefix)
-    release = _release_built(contents) or workspace.required_lock(recipe.name).release
-    return waived_by(recipe, release, report)
-
-
-def _release_built(contents: Contents) -> Release | None:
-    """The waivers of the packages' own release apply, wherever the lock has moved since."""
+    if recipe:
+        contents = structs.replace(contents, recipe=recipe)
+    report = judge("contents", contents, str(paths[0]))
+    if all(artifact.mount for artifact in artifacts):
+        findings = [finding for finding in report.findings if finding.rule not in _OUTSIDE_A_PREFIX]
+        outside = "the loader entry and the ICD file, which lie outside a prefix"
+        report = Report(findings, [*report.unchecked, outside])
     releases = (read_release(package.version) for package in contents.packages)
-    return next(filter(None, releases), None)
+    return _waived(report, workspace, name, next(filter(None, releases), None))
+
+
+def _waived(
+    report: Report, workspace: Workspace, name: str | None, release: Release | None
+) -> Report:
+    """The waivers of the input's own release apply, wherever the lock has moved since."""
+    if not name:
+        return report
+    recipe = workspace.choose(name)
+    check_waivers(recipe)
+    release = release or workspace.required_lock(recipe.name).release
+    return Report(unwaived(report.findings, recipe, release), report.unchecked)

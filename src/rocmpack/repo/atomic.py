@@ -90,13 +90,6 @@ def scratch_inside(directory: Path) -> Iterator[Path]:
         yield journal.temporary(Path(tempfile.mkdtemp(prefix=PARTIAL, dir=directory)))
 
 
-def cannot_write(path: Path, error: OSError) -> RocmpackError:
-    return RocmpackError(
-        f"cannot write {path}: {error.strerror}",
-        "free some space or fix the permissions, then run the command again",
-    )
-
-
 def _differs(path: Path, content: bytes | None) -> bool:
     if content is None:
         return os.path.lexists(path)
@@ -152,4 +145,5 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise cannot_write(path, error) from error
+        hint = "free some space or fix the permissions, then run the command again"
+        raise RocmpackError(f"cannot write {path}: {error.strerror}", hint) from error

@@ -12,8 +12,7 @@ from pathlib import Path
 from rocmpack.messages import RocmpackError
 
 PARTIAL = ".rocmpack-new"
-_TEMPORARY_FILE = rf"\..+{re.escape(PARTIAL)}"
-_SCRATCH_DIRECTORY = rf"{re.escape(PARTIAL)}[a-z0-9_]{{8}}"
+_FILE_OR_SCRATCH = re.compile(rf"\..+\{PARTIAL}|\{PARTIAL}[a-z0-9_]{{8}}")
 
 
 class Journal:
@@ -69,9 +68,14 @@ class Journal:
                 _discard(path)
 
     def _make(self, directory: Path) -> None:
-        made: list[Path] = []
-        self.on_failure(lambda: remove_directories(made))
-        make_directory(directory, made)
+        if directory.is_dir():
+            return
+        if os.path.lexists(directory):
+            hint = "move it away, or choose another place"
+            raise RocmpackError(f"{directory} is not a directory", hint)
+        self._make(directory.parent)
+        self.on_failure(directory.rmdir)
+        directory.mkdir(exist_ok=True)
 
     def _lock(self, directory: Path) -> None:
         # A lock on the directory itself leaves no file behind, and ends with its process.
@@ -87,7 +91,8 @@ class Journal:
             pass  # NFS cannot lock a directory, which is no reason to refuse all work there
         if os.path.samestat(os.fstat(descriptor), directory.stat()):
             self._claimed.add(_identity(os.fstat(descriptor)))
-            _clear_leftovers(directory)
+            for name in filter(_FILE_OR_SCRATCH.fullmatch, os.listdir(directory)):
+                _discard(directory / name)
 
 
 _current: ContextVar[Journal | None] = ContextVar("journal", default=None)
@@ -117,32 +122,8 @@ def reported() -> list[str]:
     return journal.reports if journal else []
 
 
-def make_directory(directory: Path, made: list[Path]) -> None:
-    if directory.is_dir():
-        return
-    if os.path.lexists(directory):
-        raise RocmpackError(
-            f"{directory} is not a directory", "move it away, or choose another place"
-        )
-    make_directory(directory.parent, made)
-    directory.mkdir(exist_ok=True)
-    made.append(directory)
-
-
-def remove_directories(made: list[Path]) -> None:
-    for directory in reversed(made):
-        with suppress(OSError):
-            directory.rmdir()
-
-
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
-
-
-def _clear_leftovers(directory: Path) -> None:
-    for name in os.listdir(directory):
-        if re.fullmatch(f"{_TEMPORARY_FILE}|{_SCRATCH_DIRECTORY}", name):
-            _discard(directory / name)
 
 
 def _discard(path: Path) -> None:

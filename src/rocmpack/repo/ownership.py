@@ -12,19 +12,11 @@ from rocmpack.repo.journal import report, transaction
 
 Proof = Callable[[str, bytes], bool]  # whether rocmpack wrote this content under this name
 
-_ARCHIVE_NAME = re.compile(r".*\.(rpm|deb|tgz|tar(\.\w+)?)")
 _CACHED_NAME = re.compile(r"[0-9a-f]{64}")
 
 
-def no_proof(_name: str, _content: bytes) -> bool:
-    return False
-
-
 def write_own(
-    directory: Path,
-    files: Mapping[str, bytes],
-    is_own: Proof = no_proof,
-    former: Iterable[str] = (),
+    directory: Path, files: Mapping[str, bytes], is_own: Proof, former: Iterable[str] = ()
 ) -> list[Path]:
     """Write `files` in their order, after removing those of `former` that are not among them.
 
@@ -42,36 +34,19 @@ def write_own(
         return atomic.write_files(changes) + copies
 
 
-def link_archives(
-    directory: Path,
-    wanted: Mapping[str, Path],
-    were_pinned: Mapping[str, str] | None = None,
-    is_cached: Callable[[Path], bool] | None = None,
-) -> None:
-    """Link cached archives under their file names.
-
-    An earlier archive goes if it has the sha256 that `were_pinned` gives its name, or if
-    `is_cached` says that it is a link to the cache.
-    """
-
-    def is_own(path: Path) -> bool:
-        if path.is_symlink() and not _leads_to_a_cache(path):
-            return False
-        if is_cached and is_cached(path):
-            return True
-        digest = (were_pinned or {}).get(path.name)
-        return digest is not None and _has_sha256(path, digest)
-
+def link_archives(directory: Path, cached: Mapping[str, Path]) -> None:
+    """Give files of the cache these names in a directory."""
     with transaction() as journal:
         journal.claim(directory)
-        for path in sorted(directory.iterdir()):
-            if path.name not in wanted and _ARCHIVE_NAME.fullmatch(path.name) and is_own(path):
-                atomic.remove(path)
-        for filename, cached in wanted.items():
-            path = directory / filename
-            if os.path.lexists(path) and not (_can_relink(path, cached) or is_own(path)):
+        for name, source in cached.items():
+            path = directory / name
+            if os.path.lexists(path) and not (leads_to_a_cache(path) or _is_copy(path, source)):
                 _keep(path)
-            atomic.link_file(cached, path)
+            atomic.link_file(source, path)
+
+
+def leads_to_a_cache(path: Path) -> bool:
+    return path.is_symlink() and bool(_CACHED_NAME.fullmatch(path.readlink().name))
 
 
 def same_content(first: Path, second: Path) -> bool:
@@ -101,20 +76,12 @@ def _keep(path: Path) -> Path:
     return copy
 
 
-def _can_relink(path: Path, cached: Path) -> bool:
-    if path.is_symlink() and _leads_to_a_cache(path):
-        return True
-    return path.is_file() and (path.samefile(cached) or filecmp.cmp(path, cached, shallow=False))
+def _is_copy(path: Path, source: Path) -> bool:
+    return path.is_file() and (path.samefile(source) or filecmp.cmp(path, source, shallow=False))
 
 
-def _leads_to_a_cache(link: Path) -> bool:
-    return bool(_CACHED_NAME.fullmatch(link.readlink().name))
-
-
-def _has_sha256(path: Path, digest: str) -> bool:
-    if path.is_symlink():  # the cache may have been emptied since
-        return path.readlink().name == digest
+def sha256_of(path: Path) -> str | None:
     if not path.is_file():
-        return False
+        return None
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == digest
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,24 +1,16 @@
-"""What changed between two plans. These records are the summary's JSON, so keys are only added."""
+"""What changed between two records. `Changes` is the summary's JSON, so keys are only added."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from msgspec import Struct, structs
 
-from rocmpack.plan.host import LICENCES
-from rocmpack.plan.planner import Plan, full_version
-from rocmpack.render.metadata import metadata_of
-from rocmpack.render.relations import name_in
-from rocmpack.system.relations import is_soname
-from rocmpack.tree.entry import Half, is_licence_text, library_stem
-from rocmpack.tree.paths import basename, shown
-
-Sizes = dict[str, tuple[int, int]]  # before and after
-
-
-# By package, then by a key such as arch.depends.
-Fields = dict[str, dict[str, list[str]]]
+from rocmpack.gpu.targets import in_order
+from rocmpack.report.record import Fields, Record
+from rocmpack.system.relations import Relation, is_soname
+from rocmpack.tree.entry import is_licence_text, library_stem
+from rocmpack.tree.paths import basename
 
 
 class Delta(Struct, frozen=True):
@@ -51,202 +43,221 @@ class Changes(Struct, frozen=True):
     sizes: dict[str, tuple[int, int]]  # before and after
     packages_changed: bool
     pkgrel_is_stale: bool
+    recipe: str
+    format: Pair
+    packages: Delta
+    gpus: Delta  # those that work overall
+    library_gpus: dict[str, Delta]  # beyond that, of the libraries that both plans have
+    provides: Delta
+    conflicts: Delta
+    programs: Delta
+    left_runtime: list[str]  # programs, sonames and provides that now take another package
+    required_packages: Delta
+    optional_packages: Delta
+    required_sonames: Delta
+    package_licences: Delta
+    files: Delta  # only where both plans have the same archives
+    moved: dict[str, list[str]]  # by the package that has them now
+    metadata: dict[str, dict[str, Delta]]  # by package, then by a key such as arch.depends
+    package_sizes: dict[str, tuple[int, int]]
 
-    recipe: str = ""
-    format: Pair = Pair("rpm", "rpm")
-    packages: Delta = Delta()
-    gpus: Delta = Delta()  # those that work overall
-    library_gpus: dict[str, Delta] = {}  # beyond that, of the libraries that both plans have
-    provides: Delta = Delta()
-    conflicts: Delta = Delta()
-    programs: Delta = Delta()
-    left_runtime: list[str] = []  # programs, sonames and provides that now take another package
-    required_packages: Delta = Delta()
-    optional_packages: Delta = Delta()
-    required_sonames: Delta = Delta()
-    package_licences: Delta = Delta()
-    files: Delta = Delta()  # only where both plans have the same archives
-    moved: dict[str, list[str]] = {}  # by the package that has them now
-    metadata: dict[str, dict[str, Delta]] = {}  # by package, then by a key such as arch.depends
-    package_sizes: dict[str, tuple[int, int]] = {}
+
+def compare(old: Record, new: Record) -> Changes:
+    renamed = _renamed_archives(old, new)
+    sonames, changed_sonames = _soname_changes(old, new)
+    gpus = _gpu_delta(old.gpus, new.gpus)
+    gpu_targets = _gpus_by_library(old, new)
+    files = _file_changes(old, new)
+    moved = _moved_files(old, new)
+    metadata = _field_changes(old.fields, new.fields)
+    packages_changed = any([files, moved, metadata, _basis(old) != _basis(new)])
+    names = partial(_name_changes, old.fields, new.fields)
+    return Changes(
+        recipe=new.recipe,
+        version=Pair(old.version, new.version),
+        packages_changed=packages_changed,
+        pkgrel_is_stale=packages_changed and old.version == new.version,
+        # What users have
+        packages=_delta(old.fields, new.fields),
+        gpus=gpus,
+        gpu_targets=gpu_targets,
+        library_gpus=_beyond(gpus, gpu_targets, old, new),
+        sonames=sonames,
+        changed_sonames=changed_sonames,
+        programs=_delta(old.programs, new.programs),
+        left_runtime=_left_runtime(old, new),
+        files=files,
+        moved=moved,
+        moved_to_runtime=_moved_to("runtime", old, new),
+        moved_to_devel=_moved_to("devel", old, new),
+        sizes=_side_by_side(old.sizes, new.sizes),
+        package_sizes=_side_by_side(old.package_sizes, new.package_sizes),
+        # What the packages say
+        metadata=metadata,
+        provides=names("arch.provides", "rpm.provides"),
+        conflicts=names("arch.conflicts", "rpm.conflicts"),
+        required_packages=names("arch.depends", "rpm.requires"),
+        optional_packages=names("arch.optdepends", "rpm.recommends"),
+        required_sonames=_delta(old.required_sonames, new.required_sonames),
+        dependencies=_delta(old.dependencies, new.dependencies),
+        package_licences=_delta(old.licences, new.licences),
+        # What AMD published
+        format=Pair(old.format, new.format),
+        rpms=_archive_changes(old, new, renamed),
+        renamed_rpms=[Pair(*stems) for stems in sorted(renamed.items())],
+        licences=_delta(old.archive_licences, new.archive_licences),
+        licence_texts=_keyed_delta(old.licence_texts, new.licence_texts),
+        scripts=_keyed_delta(old.scripts, new.scripts),
+    )
 
 
-def delta(old: Iterable[str], new: Iterable[str]) -> Delta:
+def _delta(old: Iterable[str], new: Iterable[str]) -> Delta:
     before = set(old)
     after = set(new)
     return Delta(added=sorted(after - before), removed=sorted(before - after))
 
 
-def keyed_delta(old: Mapping[str, object], new: Mapping[str, object]) -> Delta:
+def _keyed_delta(old: Mapping[str, object], new: Mapping[str, object]) -> Delta:
     """It also tells which keys have another value."""
     changed = sorted(key for key in old.keys() & new.keys() if old[key] != new[key])
-    return structs.replace(delta(old, new), changed=changed)
+    return structs.replace(_delta(old, new), changed=changed)
 
 
-def archive_changes(old: Plan, new: Plan, renamed: Mapping[str, str]) -> Delta:
-    before = {pin.stem: pin.sha256 for pin in old.sources if pin.stem not in renamed}
-    after = {pin.stem: pin.sha256 for pin in new.sources if pin.stem not in renamed.values()}
-    if old.release != new.release or old.lock.pins.format != new.lock.pins.format:
-        return delta(before, after)  # every hash differs, so only the names tell anything
-    return keyed_delta(before, after)
+def _side_by_side(old: dict[str, int], new: dict[str, int]) -> dict[str, tuple[int, int]]:
+    return {name: (old.get(name, 0), new.get(name, 0)) for name in new | old}
 
 
-def renamed_archives(old: Plan, new: Plan) -> dict[str, str]:
+def _basis(record: Record) -> object:
+    """What goes into the packages besides their files and their metadata."""
+    epoch_and_release = record.version.rpartition("-")[0]
+    return epoch_and_release, set(record.archives.values()), record.homepage
+
+
+def _soname_changes(old: Record, new: Record) -> tuple[Delta, list[Pair]]:
+    """The sonames that came or went, and apart from them those that took another's place."""
+    change = _delta(old.sonames, new.sonames)
+    come = defaultdict(list)
+    for soname in change.added:
+        come[library_stem(soname) or soname].append(soname)
+    removed = []
+    changed = []
+    for soname in change.removed:
+        if successors := come.pop(library_stem(soname), None):
+            changed.append(Pair(soname, " ".join(successors)))
+        else:
+            removed.append(soname)
+    added = [soname for soname in change.added if (library_stem(soname) or soname) in come]
+    return Delta(added, removed), changed
+
+
+def _left_runtime(old: Record, new: Record) -> list[str]:
+    was_in = _holders(old)
+    is_in = _holders(new)
+    had = {name for name, package in was_in.items() if package in old.runtime}
+    return sorted(name for name in had & is_in.keys() if is_in[name] not in new.runtime)
+
+
+def _holders(record: Record) -> dict[str, str]:
+    """The package that has each program and soname, and that provides each name on Arch."""
+    providers: dict[str, str] = {}
+    for package, keys in record.fields.items():
+        for provide in keys.get("arch.provides", ()):
+            providers[Relation.parse(provide).name] = package
+    return providers | record.programs | record.sonames
+
+
+def _gpu_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
+    change = _delta(old, new)
+    return Delta(list(in_order(change.added)), list(in_order(change.removed)))
+
+
+def _gpus_by_library(old: Record, new: Record) -> dict[str, Delta]:
+    changes = {}
+    for name in sorted(old.library_gpus | new.library_gpus):
+        if change := _gpu_delta(old.library_gpus.get(name, ()), new.library_gpus.get(name, ())):
+            changes[name] = change
+    return changes
+
+
+def _beyond(
+    overall: Delta, by_library: Mapping[str, Delta], old: Record, new: Record
+) -> dict[str, Delta]:
+    """What the overall change does not tell, for libraries that need kernels on both sides."""
+    changes = {}
+    for library, change in by_library.items():
+        if library in old.kernel_libraries and library in new.kernel_libraries:
+            gained = [gpu for gpu in change.added if gpu not in overall.added]
+            lost = [gpu for gpu in change.removed if gpu not in overall.removed]
+            if gained or lost:
+                changes[library] = Delta(gained, lost)
+    return changes
+
+
+def _file_changes(old: Record, new: Record) -> Delta:
+    """What the recipe has changed. Between other archives, that would be nearly every path."""
+    if old.pinned != new.pinned:
+        return Delta()
+    before = {path: (file.archive, file.making) for path, file in old.files.items()}
+    after = {path: (file.archive, file.making) for path, file in new.files.items()}
+    return _keyed_delta(before, after)
+
+
+def _moved_files(old: Record, new: Record) -> dict[str, list[str]]:
+    """The files that are in another package, by that package."""
+    moved = defaultdict(list)
+    for path, file in sorted(new.files.items()):
+        if old.files.get(path, file).package != file.package:
+            moved[file.package].append(path)
+    return dict(moved)
+
+
+def _moved_to(role: str, old: Record, new: Record) -> list[str]:
+    now = [path for path, file in new.files.items() if file.role == role]
+    return sorted(path for path in now if path in old.files and old.files[path].role != role)
+
+
+def _archive_changes(old: Record, new: Record, renamed: Mapping[str, str]) -> Delta:
+    before = {stem: pin for stem, pin in old.archives.items() if stem not in renamed}
+    after = {stem: pin for stem, pin in new.archives.items() if stem not in renamed.values()}
+    if old.release != new.release or old.format != new.format:
+        return _delta(before, after)  # every hash differs, so only the names tell anything
+    return _keyed_delta(before, after)
+
+
+def _renamed_archives(old: Record, new: Record) -> dict[str, str]:
     """One that went and one that came are the same if they have most files in common."""
     renamed = {}
     candidates = _holdings(new, unless_in=old)
     for stem, files in _holdings(old, unless_in=new).items():
         for candidate, its_files in candidates.items():
-            common = len(files & its_files)
-            if common > len(files) + len(its_files) - 2 * common:
+            if len(files & its_files) > len(files ^ its_files):
                 renamed[stem] = candidate
                 del candidates[candidate]
                 break
     return renamed
 
 
-def _holdings(plan: Plan, unless_in: Plan) -> dict[str, set[str]]:
-    """The files of each archive that the other plan lacks. A library goes by its stem."""
-    shared = {pin.stem for pin in unless_in.sources}
-    holdings = {}
-    for pin in plan.sources:
-        if pin.stem not in shared:
-            holdings[pin.stem] = {
-                library_stem(basename(entry.path)) or entry.path
-                for entry in plan.lock.inventories[pin.name]
-                if entry.kind != "dir" and not is_licence_text(entry.path)
-            }
+def _holdings(record: Record, unless_in: Record) -> dict[str, set[str]]:
+    """The files of each archive that the other side lacks. A library goes by its stem."""
+    holdings = defaultdict(set)
+    for path, file in record.files.items():
+        if file.archive and file.archive not in unless_in.archives and not is_licence_text(path):
+            holdings[file.archive].add(library_stem(basename(path)) or path)
     return holdings
 
 
-def licence_texts(plan: Plan) -> dict[str, str]:
-    """The digest of each text that is packaged, in its own place or as a copy."""
-    texts = {}
-    for path, placement in plan.placements.items():
-        if original := plan.unpacked.placements.get(placement.copy_of):
-            texts[shown(placement.copy_of)] = original.entry.digest
-        elif placement.entry.digest and is_licence_text(path) and not path.startswith(LICENCES):
-            texts[shown(path)] = placement.entry.digest
-    return texts
-
-
-def scripts(plan: Plan) -> dict[str, str]:
-    """With the release's own numbers taken out, or every script would change every time."""
-    release = plan.release
-    code = f"{release.major}{release.minor:02}{release.patch:02}"
-    found = {}
-    for pin in plan.sources:
-        if pin.script:
-            build = re.split(r"[.~]", pin.build)[0]
-            any_number = "|".join(map(re.escape, (str(release), release.series, code, build)))
-            script = plan.lock.scripts[pin.name]
-            found[pin.stem] = re.sub(rf"(?<=[-_ ])({any_number})(?!\d)", "", script)
-    return found
-
-
-def file_changes(old: Plan, new: Plan) -> Delta:
-    """What the recipe has changed. Between other archives, that would be nearly every path."""
-    if _hashes(old) != _hashes(new):
-        return Delta()
-    return keyed_delta(_makings(old), _makings(new))
-
-
-def _hashes(plan: Plan) -> set[str]:
-    return {pin.sha256 for pin in plan.lock.pins.archives}
-
-
-def _makings(plan: Plan) -> dict[str, object]:
-    """All that decides each file's bytes. A newer rocmpack may know more facts of the same file."""
-    edits = defaultdict(list)
-    for edit in plan.edits.in_order:
-        for path in edit.paths:
-            edits[path].append(structs.replace(edit, paths=()))
-    makings: dict[str, object] = {}
-    for path, placement in plan.placements.items():
-        entry = placement.entry
-        if entry.kind != "dir":
-            origin = placement.archive, placement.source, placement.content
-            makings[shown(path)] = (entry.mode, entry.target, origin, edits.get(path))
-    return makings
-
-
-def moved_files(old: Plan, new: Plan) -> dict[str, list[str]]:
-    """The files that are in another package, by that package."""
-    found = defaultdict(list)
-    for package in new.packages.values():
-        for path in package.paths:
-            earlier = old.placements.get(path)
-            if earlier and earlier.package != package.name and earlier.entry.kind != "dir":
-                found[package.name].append(shown(path))
-    return dict(found)
-
-
-def moved_to(half: Half, old: Plan, new: Plan) -> list[str]:
-    found = []
-    for path, placement in new.placements.items():
-        earlier = old.placements.get(path)
-        if earlier and earlier.role != placement.role == half and placement.entry.kind != "dir":
-            found.append(shown(path))
-    return sorted(found)
-
-
-def role_sizes(old: Plan, new: Plan) -> Sizes:
-    return _side_by_side(_role_sizes(old), _role_sizes(new))
-
-
-def package_sizes(old: Plan, new: Plan) -> Sizes:
-    return _side_by_side(_package_sizes(old), _package_sizes(new))
-
-
-def _role_sizes(plan: Plan) -> dict[str, int]:
-    sizes = {"download": sum(pin.size for pin in plan.sources), "runtime": 0, "devel": 0}
-    for placement in plan.placements.values():
-        sizes[placement.role] += placement.entry.size
-    return sizes
-
-
-def _package_sizes(plan: Plan) -> dict[str, int]:
-    sizes = {}
-    for name, package in plan.packages.items():
-        sizes[name] = sum(plan.tree.entries[path].size for path in package.paths)
-    return sizes
-
-
-def _side_by_side(old: dict[str, int], new: dict[str, int]) -> Sizes:
-    return {name: (old.get(name, 0), new.get(name, 0)) for name in new | old}
-
-
-def fields_of(plan: Plan) -> Fields:
-    """The metadata of the formats that are built, without the version that every bump changes."""
-    fields: Fields = {}
-    for name, metadata in metadata_of(plan).items():
-        fields[name] = {}
-        for package_format in plan.recipe.formats:
-            for key, value in structs.asdict(getattr(metadata, package_format)).items():
-                items = [value] if isinstance(value, str) else value
-                neutral = [_without_version(item, plan) for item in items if item]
-                fields[name][f"{package_format}.{key}"] = neutral
-    return fields
-
-
-def _without_version(item: str, plan: Plan) -> str:
-    item = item.replace(full_version(plan), "{version}-{pkgrel}")
-    item = item.replace(str(plan.release), "{version}")
-    return re.sub(rf"(?<=[a-z]){re.escape(plan.release.series)}(?=-|$)", "{series}", item)
-
-
-def field_changes(old: Fields, new: Fields) -> dict[str, dict[str, Delta]]:
+def _field_changes(old: Fields, new: Fields) -> dict[str, dict[str, Delta]]:
     changes: dict[str, dict[str, Delta]] = defaultdict(dict)
-    for package in sorted(old.keys() | new.keys()):
+    for package in sorted(old | new):
         before = old.get(package, {})
         after = new.get(package, {})
-        for key in sorted(before.keys() | after.keys()):
-            if change := delta(before.get(key, ()), after.get(key, ())):
+        for key in sorted(before | after):
+            if change := _delta(before.get(key, ()), after.get(key, ())):
                 changes[package][key] = change
     return dict(changes)
 
 
-def name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
+def _name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
     """The names that came to or went from any of these keys, over all packages together.
 
     They are in the order of the keys, so that a short list starts with those of the first.
@@ -255,18 +266,10 @@ def name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
     removed = []
     for key in keys:
         if _has(old, key) and _has(new, key):
-            change = delta(_outside_names(old, key), _outside_names(new, key))
+            change = _delta(_outside_names(old, key), _outside_names(new, key))
             added += change.added
             removed += change.removed
     return Delta(list(dict.fromkeys(added)), list(dict.fromkeys(removed)))
-
-
-def providers(fields: Fields) -> dict[str, str]:
-    """The package that provides each name on Arch."""
-    found: dict[str, str] = {}
-    for package, keys in fields.items():
-        found |= dict.fromkeys(map(name_in, keys.get("arch.provides", ())), package)
-    return found
 
 
 def _has(fields: Fields, key: str) -> bool:
@@ -276,7 +279,7 @@ def _has(fields: Fields, key: str) -> bool:
 def _outside_names(fields: Fields, key: str) -> set[str]:
     """Siblings, sonames and paths are told of elsewhere."""
     siblings = {*fields, *_values(fields, "rpm.name")}
-    names = set(map(name_in, _values(fields, key))) - siblings
+    names = {Relation.parse(value).name for value in _values(fields, key)} - siblings
     if key != "rpm.requires":
         return names
     return {name for name in names if not is_soname(name.partition("(")[0]) and name[0] != "/"}

@@ -67,7 +67,7 @@ def sizes_of(plan: Plan, gfx: tuple[str, ...]) -> Sizes:
 def _component(plan: Plan, placement: Placement) -> str:
     if not placement.archive:
         return "generated"
-    if plan.lock.pins.format != "tarball":
+    if not plan.lock.pins.source_of(placement.archive).is_bare_tree:
         return component_of(placement.archive)
     return "licence texts" if placement.copy_of else component_at(placement.entry)
 

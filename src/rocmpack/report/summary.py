@@ -1,10 +1,8 @@
 """What a summary says, losses first: as text, as Markdown and as JSON."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-import msgspec
 from msgspec import Struct
 
 from rocmpack.messages import human_size, printable
@@ -240,10 +238,6 @@ def as_markdown(changes: Changes, verbose: bool = False, is_named: bool = False)
         paragraphs += [f"{heading}:", "\n".join(items)]
     paragraphs.append("\n".join(layout.lines(size_row(changes), "Size: ", "")))
     return "\n\n".join(paragraphs + _remarks(changes, layout)) + "\n"
-
-
-def as_json(changes: Changes) -> str:
-    return json.dumps(msgspec.to_builtins(changes), indent=2) + "\n"
 
 
 def _title(changes: Changes, is_named: bool) -> str:

@@ -1,6 +1,7 @@
 """Rules for a packaging repository: do the recipe, the lock and `out/` belong together?"""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -20,29 +21,37 @@ INPUTS = "inputs"
 _AUTOCRLF = "git's core.autocrlf does that: set it to input"
 
 
-class Checkout(Struct, frozen=True):
-    recipe: Recipe
-    lock: Lock | None = None
-    damage: RocmpackError | None = None  # why the lock could not be read
-    rendered: Mapping[str, bytes] = {}  # what out/NAME should hold
-    found: Mapping[str, bytes] = {}  # what it does hold of those, and of the stamped files
-    stamps: Mapping[str, str] = {}  # what the last render recorded, of each file and of INPUTS
-    inputs: str = ""  # today's digest of the recipe and the pins
-    clones: Sequence[str] = ()  # git repositories inside out/
-    shared_names: Mapping[str, str] = {}  # a package, and the other recipe that gives it
+class Output(Struct, frozen=True):
+    """One build's directory in `out/`."""
 
-    def path(self, name: str) -> str:
-        return f"out/{self.recipe.name}/{name}"
+    pkgbase: str
+    rendered: Mapping[str, bytes]  # what it should hold
+    found: Mapping[str, bytes]  # what it does hold of those, and of the stamped files
+    stamps: Mapping[str, str]  # what the last render recorded, of each file and of INPUTS
+
+    def path(self, name: str = "") -> str:
+        return f"out/{self.pkgbase}/{name}"
 
     def differing(self, edited: bool) -> list[str]:
         """The files that are not as they should be: those that someone changed, or the rest."""
         names = []
         for name in sorted({*self.rendered, *self.found}):
             found = self.found.get(name)
-            is_edited = stamp_of(found) != self.stamps.get(name)
-            if found != self.rendered.get(name) and is_edited == edited:
-                names.append(name)
+            if found != self.rendered.get(name):
+                is_edited = stamp_of(found) != self.stamps.get(name)
+                if is_edited == edited:
+                    names.append(name)
         return names
+
+
+class Checkout(Struct, frozen=True):
+    recipe: Recipe
+    lock: Lock | None = None
+    damage: RocmpackError | None = None  # why the lock could not be read
+    outputs: Sequence[Output] = ()
+    inputs: str = ""  # today's digest of the recipe and the pins
+    clones: Sequence[str] = ()  # git repositories inside out/
+    shared_names: Mapping[str, str] = {}  # a package, and the other recipe that gives it
 
 
 def stamp_of(content: bytes | None) -> str | None:
@@ -102,67 +111,66 @@ def shared_package_name(checkout: Checkout) -> Problems:
 def edited_output(checkout: Checkout) -> Problems:
     """A generated file was changed or removed, by hand or by git or a hook. The next `bump` would
     undo the change."""
-    edited = checkout.differing(edited=True)
-    converted = [name for name in edited if _differs_in_line_ends(checkout, name)]
-    if converted:
-        message = f"{checkout.path('')} has CRLF line ends, which break a build: {some(converted)}"
-        hint = f"{_AUTOCRLF}, then run rocmpack render"
-        yield Problem(checkout.path(""), message, hint, checkout.path(converted[0]))
-    for name in edited:
-        if name not in converted:
-            cause, hint = _cause_of_edit(checkout, name)
-            path = checkout.path(name)
-            yield Problem(path, f"{path} {cause}", hint, path)
+    for output in checkout.outputs:
+        edited = output.differing(edited=True)
+        converted = [name for name in edited if _differs_in_line_ends(output, name)]
+        if converted:
+            message = f"{output.path()} has CRLF line ends, which break a build: {some(converted)}"
+            hint = f"{_AUTOCRLF}, then run rocmpack render"
+            yield Problem(output.path(), message, hint, output.path(converted[0]))
+        for name in edited:
+            if name not in converted:
+                cause, hint = _cause_of_edit(output, name, checkout.recipe)
+                path = output.path(name)
+                yield Problem(path, f"{path} {cause}", f"{hint}run rocmpack render", path)
 
 
-def _differs_in_line_ends(checkout: Checkout, name: str) -> bool:
-    found = checkout.found.get(name, b"")
-    return b"\r\n" in found and stamp_of(found.replace(b"\r\n", b"\n")) == checkout.stamps.get(name)
+def _differs_in_line_ends(output: Output, name: str) -> bool:
+    found = output.found.get(name, b"")
+    return b"\r\n" in found and stamp_of(found.replace(b"\r\n", b"\n")) == output.stamps.get(name)
 
 
-def _cause_of_edit(checkout: Checkout, name: str) -> tuple[str, str]:
-    found = checkout.found.get(name)
+def _cause_of_edit(output: Output, name: str, recipe: Recipe) -> tuple[str, str]:
+    """With what to do before rendering again."""
+    found = output.found.get(name)
     if found is None:
-        return "is missing", "run rocmpack render"
+        return "is missing", ""
     if b"\n<<<<<<< " in b"\n" + found:
-        return (
-            "has an unresolved merge conflict",
-            "resolve those in recipes/, then run rocmpack render",
-        )
-    if found.split() == checkout.rendered.get(name, b"").split():
-        hint = "keep editors and hooks that trim it away from out/, then run rocmpack render"
+        return "has an unresolved merge conflict", "resolve those in recipes/, then "
+    if found.split() == output.rendered.get(name, b"").split():
+        hint = "keep editors and hooks that trim it away from out/, then "
         return "was changed in its white space", hint
-    return (
-        "was edited by hand",
-        f"make the change in {checkout.recipe.path}, then run rocmpack render",
-    )
+    return "was edited by hand", f"make the change in {recipe.path}, then "
 
 
 @rule("stale-output", "error", "repository")
 def stale_output(checkout: Checkout) -> Problems:
     """The recipe, one of its local files or the lock has changed in a way that matters, and `out/`
     was not generated again."""
-    names = checkout.differing(edited=False)
-    if not names or checkout.stamps.get(INPUTS) == checkout.inputs:
-        return
-    message = f"{checkout.path('')} does not match the recipe and lock: {', '.join(names)}"
-    hint = "run rocmpack render"
-    for file in checkout.recipe.file:
-        with_lf = file.source_bytes.replace(b"\r\n", b"\n")
-        if with_lf != file.source_bytes and stamp_of(with_lf) in checkout.stamps.values():
-            hint = f"{file.source} has gained CRLF line ends; {_AUTOCRLF}, and check it out again"
-    yield Problem(checkout.path(""), message, hint, checkout.path(names[0]))
+    for output in checkout.outputs:
+        names = output.differing(edited=False)
+        if not names or output.stamps.get(INPUTS) == checkout.inputs:
+            continue
+        message = f"{output.path()} does not match the recipe and lock: {', '.join(names)}"
+        hint = "run rocmpack render"
+        for file in checkout.recipe.file:
+            with_lf = file.source_bytes.replace(b"\r\n", b"\n")
+            if with_lf != file.source_bytes and stamp_of(with_lf) in output.stamps.values():
+                cause = f"{file.source} has gained CRLF line ends"
+                hint = f"{cause}; {_AUTOCRLF}, and check it out again"
+        yield Problem(output.path(), message, hint, output.path(names[0]))
 
 
 @rule("older-templates", "warning", "repository")
 def older_templates(checkout: Checkout) -> Problems:
     """`out/` is what another version of rocmpack made from this same recipe and lock. It still
     builds."""
-    names = checkout.differing(edited=False)
-    if names and checkout.stamps.get(INPUTS) == checkout.inputs:
-        message = f"{checkout.path('')} is older than this rocmpack's templates: {', '.join(names)}"
-        hint = "run rocmpack render when it suits you"
-        yield Problem(checkout.path(""), message, hint, checkout.path(names[0]))
+    for output in checkout.outputs:
+        names = output.differing(edited=False)
+        if names and output.stamps.get(INPUTS) == checkout.inputs:
+            message = f"{output.path()} is older than this rocmpack's templates: {', '.join(names)}"
+            hint = "run rocmpack render when it suits you"
+            yield Problem(output.path(), message, hint, output.path(names[0]))
 
 
 @rule("nested-clone", "warning", "repository")
@@ -189,22 +197,17 @@ def aur_refusal(checkout: Checkout) -> Problems:
         message = f"{recipe.name} is the name of an official package"
         yield Problem(recipe.name, message, "give the recipe a name that ends in -bin")
 
-    for name, content in checkout.rendered.items():
-        if len(content) > AUR_MAX_FILE and name != f"{recipe.name}.spec":
-            path = checkout.path(name)
-            message = f"{path} has {len(content):,} bytes, and the AUR takes {AUR_MAX_FILE:,}"
-            hint = "use rules that take whole directories, and keep the recipe's files small"
-            yield Problem(path, message, hint)
-
-    longest = max(map(len, _descriptions(checkout)), default=0)
+    longest = 0
+    for output in checkout.outputs:
+        for name, content in output.rendered.items():
+            if len(content) > AUR_MAX_FILE and name != f"{output.pkgbase}.spec":
+                path = output.path(name)
+                message = f"{path} has {len(content):,} bytes, and the AUR takes {AUR_MAX_FILE:,}"
+                hint = "use rules that take whole directories, and keep the recipe's files small"
+                yield Problem(path, message, hint)
+        for description in re.findall(rb"\tpkgdesc = (.*)", output.rendered.get(".SRCINFO", b"")):
+            longest = max(longest, len(description.decode()))
     if longest > AUR_MAX_DESCRIPTION:
-        message = (
-            f"a package's description has {longest} characters, "
-            f"and the AUR takes {AUR_MAX_DESCRIPTION}"
-        )
-        yield Problem("description", message, "shorten the recipe's description")
-
-
-def _descriptions(checkout: Checkout) -> list[str]:
-    lines = checkout.rendered.get(".SRCINFO", b"").decode().split("\n")
-    return [line.partition(" = ")[2] for line in lines if line.startswith("\tpkgdesc")]
+        message = f"a package's description has {longest} characters"
+        hint = "shorten the recipe's description"
+        yield Problem("description", f"{message}, and the AUR takes {AUR_MAX_DESCRIPTION}", hint)
