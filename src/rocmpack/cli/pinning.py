@@ -10,7 +10,7 @@ import click
 from rocmpack.cli import account, console, options
 from rocmpack.cli.progress import asking, gathering
 from rocmpack.commands import bump as job
-from rocmpack.commands.bump import Bumped, Request, select
+from rocmpack.commands.bump import Bumped, Request, choose
 from rocmpack.messages import RocmpackError, counted, human_size
 from rocmpack.recipe.parse import built_in_text, parse_recipe
 from rocmpack.recipe.schema import Recipe
@@ -90,7 +90,7 @@ def _recipes_to_bump(
 def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, form: str) -> None:
     with asking() as gatherer:
         selections = {
-            request.recipe.name: select(request, workspace.pins(request.recipe.name), gatherer)
+            request.recipe.name: choose(request, workspace.pins(request.recipe.name), gatherer)
             for request in requests
         }
     previews = []

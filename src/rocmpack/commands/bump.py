@@ -28,9 +28,8 @@ from rocmpack.upstream.republished import (
     lines_of,
     republished,
 )
-from rocmpack.upstream.selection import Selection, select_roots
+from rocmpack.upstream.selection import Selection, select
 from rocmpack.upstream.transport.gather import Gatherer
-from rocmpack.upstream.trust.policy import Trust
 
 
 class Request(Struct, frozen=True):
@@ -54,7 +53,7 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
     out = workspace.out(recipe.name)
     old_pins = workspace.pins(recipe.name)
 
-    selection = select(request, old_pins, gatherer)
+    selection = choose(request, old_pins, gatherer)
     pinning = Pinning(recipe, selection, old_pins, gatherer)
     kept = _readable_lock(workspace, recipe) if pinning.can_keep_lock() else None
     lock = pinning.kept_lock(kept) if kept else pinning.new_lock()
@@ -82,21 +81,17 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
     )
 
 
-def select(request: Request, old_pins: Pins | None, gatherer: Gatherer) -> Selection:
+def choose(request: Request, old_pins: Pins | None, gatherer: Gatherer) -> Selection:
     """Choose the release and its archives, from the index alone."""
-    catalogue = Catalogue(request.recipe, gatherer.transport, gatherer.store_metadata)
-    is_latest = request.release.strip().lower() == "latest"
-    note = gatherer.observer.note
-    release = catalogue.latest(note) if is_latest else parse_release(request.release)
+    catalogue = Catalogue(request.recipe, gatherer)
+    release = catalogue.release_named(request.release)
     if old_pins and release < parse_release(old_pins.release) and not request.allow_downgrade:
         raise RocmpackError(
             f"{release} is older than the pinned {old_pins.release}",
             "pass --allow-downgrade, and raise the recipe's epoch if the newer one was published",
         )
-    source = catalogue.source_of(release)
-    trust = Trust(source, old_pins, request.key_file, gatherer)
-    selection = select_roots(request.recipe, release, catalogue, trust)
-    note(f"{request.release} is ROCm {release}, from {source.url}")
+    selection = select(catalogue, release, old_pins, request.key_file)
+    gatherer.observer.note(f"{request.release} is ROCm {release}, from {selection.source.url}")
     return selection
 
 
