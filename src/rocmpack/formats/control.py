@@ -28,15 +28,6 @@ def parse_stanzas(lines: Iterable[str]) -> Iterator[dict[str, str]]:
     yield from _finished(fields)
 
 
-def split_version(version: str) -> tuple[str, str, str]:
-    """The epoch, the upstream version and the revision. The first and the last may be empty."""
-    epoch, colon, rest = version.partition(":")
-    if not colon:
-        epoch, rest = "", version
-    upstream, hyphen, revision = rest.rpartition("-")
-    return (epoch, upstream, revision) if hyphen else (epoch, rest, "")
-
-
 def names_in(field: str) -> tuple[str, ...]:
     """A field such as Depends in an rpm's words: `a`, `a=VERSION` if exact, or `(a or b)`."""
     relations = []

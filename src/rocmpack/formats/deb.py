@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from rocmpack.formats.codec import SUFFIXES, Decompressed
-from rocmpack.formats.control import names_in, parse_stanzas, split_version
+from rocmpack.formats.control import names_in, parse_stanzas
 from rocmpack.formats.licences import licence_of_entries
 from rocmpack.formats.limits import LATEST_TIME, past_limit
 from rocmpack.formats.streams import Part, Readable, read_exactly
 from rocmpack.formats.tar.members import Tar, examine_members
 from rocmpack.lock.scan import Scan, for_review
 from rocmpack.messages import DamagedError, printable
+from rocmpack.system.relations import Version
 
 AR_MAGIC = b"!<arch>\n"
 MAX_MEMBERS = 64
@@ -116,11 +117,11 @@ def _control_files(tar: Tar) -> dict[str, str]:
 def scan_deb(stream: Readable) -> Scan:
     with open_deb(stream) as deb:
         entries = examine_members(deb.data)
-    _, version, revision = split_version(deb.fields["version"])
+    version = Version.parse(deb.fields["version"])
     return Scan(
         name=printable(deb.fields["package"]),
-        version=printable(version),
-        build=printable(revision),
+        version=printable(version.version),
+        build=printable(version.release),
         licence=licence_of_entries(entries),
         built=min(deb.built, LATEST_TIME),
         large=False,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmpack.formats.control import names_in, parse_stanzas, split_version
+from rocmpack.formats.control import names_in, parse_stanzas
 from rocmpack.messages import DamagedError
 from support.damage import REFUSED, edits, mutated, outcome
 from support.needing import shared
@@ -74,19 +74,6 @@ def test_damaged_stanzas_are_refused_or_give_plain_field_names(changes):
         return [name for name in names if not (name.isascii() and name.isprintable())]
 
     assert outcome(odd_names, mutated(CLEAN.encode(), changes)) in (REFUSED, [])
-
-
-@pytest.mark.parametrize(
-    ("version", "parts"),
-    [
-        ("10.2.0-2", ("", "10.2.0", "2")),
-        ("1:2.4.120.60100-1756574.22.04", ("1", "2.4.120.60100", "1756574.22.04")),
-        ("1.0-rc1-86~22.04", ("", "1.0-rc1", "86~22.04")),
-        ("2:1:0", ("2", "1:0", "")),
-    ],
-)
-def test_version_splits_at_its_first_colon_and_its_last_hyphen(version, parts):
-    assert split_version(version) == parts
 
 
 def test_relations_keep_only_an_exact_version():
