@@ -31,7 +31,8 @@ def test_versions_are_in_pacmans_order():
         expected = int(subprocess.check_output(["vercmp", first, second]))
         ours, theirs = Version.parse(first), Version.parse(second)
         assert ours.compare_as_pacman(theirs) == expected, (first, second)
-        assert (ours < theirs) == (expected < 0)
+        assert (ours < theirs, ours > theirs) == (expected < 0, expected > 0)
+        assert (ours <= theirs, ours >= theirs) == (expected <= 0, expected >= 0)
 
 
 def test_versions_are_in_rpms_order():

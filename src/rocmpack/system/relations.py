@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import total_ordering
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -22,7 +21,6 @@ _DEVEL_PART = re.compile(r"-dev(?:el)?(?=-|$)")
 _Key = list[tuple[object, ...]]
 
 
-@total_ordering
 class Version(Struct, frozen=True):
     """`1:6.1.0-2`. `<` is pacman's order, which is rpm's too wherever there are only numbers."""
 
@@ -45,6 +43,9 @@ class Version(Struct, frozen=True):
 
     def __lt__(self, other: "Version") -> bool:
         return self.compare_as_pacman(other) < 0
+
+    def __le__(self, other: "Version") -> bool:
+        return self.compare_as_pacman(other) <= 0
 
     def compare_as_pacman(self, other: "Version") -> int:
         return self._compare(other, _pacman_key)
