@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import dropwhile
 from typing import Annotated, Any
@@ -45,7 +45,11 @@ _Pkgrel = Annotated[int, Meta(ge=1)]
 _Time = Annotated[int, Meta(ge=0, lt=1 << 32)]
 
 
-class Pin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class _Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A new key has a default, so a lock of an earlier schema reads as one that lacks the fact."""
+
+
+class Pin(_Record, frozen=True):
     """One archive: an rpm, a deb or a tarball."""
 
     name: _Name
@@ -74,9 +78,7 @@ class Pin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         return basename(self.location)
 
 
-class PinnedSource(
-    Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
-):
+class PinnedSource(_Record, frozen=True, kw_only=True):
     """Where some of the lock's archives came from, and which those are."""
 
     name: _NameOrNone = ""  # empty for the source that chooses the release
@@ -118,11 +120,8 @@ class PinnedSource(
     def has_licence_tags(self) -> bool:
         return bool(self.rpm)
 
-    def url_of(self, pin: Pin) -> str:
-        return f"{self.url}/{pin.location}"
 
-
-class Change(Struct, frozen=True, forbid_unknown_fields=True):
+class Change(_Record, frozen=True):
     """An entry of the changelog."""
 
     release: _Release
@@ -131,41 +130,20 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True):
     reason: str
 
 
-class Pins(
-    Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True, dict=True
-):
+class Pins(_Record, frozen=True, kw_only=True, dict=True):
     schema: int
     release: _Release
     pkgrel: _Pkgrel
-    url: _Url
-    prefix: _Prefix
-    source: str
-    key_url: str = ""
-    fingerprint: str = ""
-    skipped: tuple[str, ...] = ()
-    rpm: tuple[Pin, ...] = ()
-    deb: tuple[Pin, ...] = ()
-    tarball: tuple[Pin, ...] = ()
-    gfx: tuple[str, ...] = ()  # the archives of other GPUs than these were left out
+    main: PinnedSource  # the unnamed source; in the file, its keys stand at the top
+    named: tuple[PinnedSource, ...] = ()
     base: str = ""  # a digest of the built-in recipe that the recipe extends
     reason: str = ""  # for this pkgrel
     history: tuple[Change, ...] = ()  # the earlier versions, newest first
-
-    def __post_init__(self) -> None:
-        if [bool(self.rpm), bool(self.deb), bool(self.tarball)].count(True) != 1:
-            raise ValueError("it must pin either rpms, debs or tarballs")
-
-    @cached_property
-    def main(self) -> PinnedSource:
-        """The unnamed source."""
-        keys = ("url", "prefix", "key_url", "fingerprint", "skipped", "gfx")
-        values = {key: getattr(self, key) for key in (*keys, "rpm", "deb", "tarball")}
-        return PinnedSource(digest=self.source, **values)
+    separate: dict[_Name, tuple[Change, ...]] = {}  # each separate build's versions, by pkgbase
 
     @property
     def sources(self) -> tuple[PinnedSource, ...]:
-        """The unnamed one first."""
-        return (self.main,)
+        return (self.main, *self.named)
 
     @cached_property
     def archives(self) -> tuple[Pin, ...]:
@@ -180,7 +158,7 @@ class Pins(
         return {pin.name: source for source in self.sources for pin in source.archives}
 
     def url_of(self, pin: Pin) -> str:
-        return self.source_of(pin.name).url_of(pin)
+        return f"{self.source_of(pin.name).url}/{pin.location}"
 
     @property
     def noun(self) -> str:
@@ -191,7 +169,21 @@ class Pins(
     @property
     def document(self) -> dict[str, Any]:
         """What `pins.toml` holds. Stamps hash this, so it outlasts any change to the records."""
-        return dict(msgspec.to_builtins(self))
+        keys = msgspec.to_builtins(self)
+        head = {key: keys.pop(key) for key in ("schema", "release", "pkgrel")}
+        return {**head, **keys.pop("main"), **keys}
+
+    @property
+    def url(self) -> str:
+        return self.main.url
+
+    @property
+    def prefix(self) -> str:
+        return self.main.prefix
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return self.main.skipped
 
     @property
     def format(self) -> ArchiveFormat:
@@ -199,19 +191,49 @@ class Pins(
 
     @property
     def changelog(self) -> tuple[Change, ...]:
-        """Newest first. Dates are AMD's and not the clock's, so equal inputs give equal bytes."""
-        dates = [pin.built for pin in self.archives] + [change.date for change in self.history]
-        reason = self.reason or f"Repack ROCm {self.release}"
-        return (Change(self.release, self.pkgrel, max(dates), reason), *self.history)
+        return self.changelog_of("", self.main.archives)
+
+    def changelog_of(self, pkgbase: str, archives: Iterable[Pin]) -> tuple[Change, ...]:
+        """Of a separate build, or without a `pkgbase` of the host's; newest first.
+
+        Dates are those of the build's `archives` and not the clock's, so equal inputs give equal
+        bytes.
+        """
+        if not pkgbase:
+            return _headed(self.history, self.release, self.pkgrel, self.reason, archives)
+        stored = self.separate.get(pkgbase, ())
+        if stored and stored[0].release == self.release:
+            return stored
+        return _headed(_before(stored, self.release, 1), self.release, 1, "", archives)
 
     def following(self, earlier: "Pins", pkgrel: int, reason: str) -> "Pins":
-        """These pins as the version after `earlier`, with its changelog."""
+        """These pins as the version after `earlier`, with its changelogs."""
+        history = _before(earlier.changelog, self.release, pkgrel)
+        return structs.replace(
+            self,
+            schema=SCHEMA,
+            pkgrel=pkgrel,
+            reason=reason,
+            history=history,
+            separate=earlier.separate,
+        )
 
-        def is_undone(change: Change) -> bool:
-            return change.release == self.release and change.pkgrel >= pkgrel
 
-        history = tuple(dropwhile(is_undone, earlier.changelog))
-        return structs.replace(self, schema=SCHEMA, pkgrel=pkgrel, reason=reason, history=history)
+def _headed(
+    history: Sequence[Change], release: str, pkgrel: int, reason: str, archives: Iterable[Pin]
+) -> tuple[Change, ...]:
+    dates = [pin.built for pin in archives] + [change.date for change in history]
+    newest = Change(release, pkgrel, max(dates, default=0), reason or f"Repack ROCm {release}")
+    return (newest, *history)
+
+
+def _before(changelog: Iterable[Change], release: str, pkgrel: int) -> tuple[Change, ...]:
+    """Without the entries that this version undoes."""
+
+    def is_undone(change: Change) -> bool:
+        return change.release == release and change.pkgrel >= pkgrel
+
+    return tuple(dropwhile(is_undone, changelog))
 
 
 class Lock(Struct, frozen=True):
@@ -234,6 +256,16 @@ class Lock(Struct, frozen=True):
         pins = self.pins.following(self.pins, pkgrel, reason)
         return structs.replace(self, pins=check_pins(pins))
 
+    def with_separate_pkgrel(
+        self, pkgbase: str, archives: Sequence[Pin], pkgrel: int, reason: str
+    ) -> "Lock":
+        release = self.pins.release
+        history = _before(self.pins.changelog_of(pkgbase, archives), release, pkgrel)
+        changelog = _headed(history, release, pkgrel, reason, archives)
+        separate = self.pins.separate | {pkgbase: changelog}
+        pins = structs.replace(self.pins, schema=SCHEMA, separate=separate)
+        return structs.replace(self, pins=check_pins(pins))
+
 
 class TornLockError(RocmpackError):
     """The lock's files do not belong together, as after an interrupted update or a bad merge."""
@@ -254,7 +286,7 @@ def check_pins(pins: Pins) -> Pins:
 
 def format_pins(pins: Pins) -> bytes:
     heading = b"# Written by rocmpack bump. Change the recipe, not this file.\n"
-    return heading + msgspec.toml.encode(pins)
+    return heading + msgspec.toml.encode(pins.document)
 
 
 def format_lock(lock: Lock) -> dict[str, bytes]:
@@ -279,7 +311,9 @@ def parse_pins(data: bytes, where: str) -> Pins:
     try:
         document = tomllib.loads(text)
         _check_schema(document.get("schema"), where)
-        return msgspec.convert(document, Pins)
+        source_keys = document.keys() & PinnedSource.__struct_encode_fields__
+        main = {key: document.pop(key) for key in source_keys}
+        return msgspec.convert(document | {"main": main}, Pins)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         hint = f"restore it from git, or delete {where} and run rocmpack bump to pin afresh"
         raise TornLockError(f"{where}/{PINS} is damaged: {error}", hint) from error

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from rocmpack.gpu.targets import in_order
 from rocmpack.lock.inventory import format_inventory
-from rocmpack.lock.pins import SCHEMA, Lock, Pin, Pins, text_digest, tidied
+from rocmpack.lock.pins import SCHEMA, Lock, Pin, PinnedSource, Pins, text_digest, tidied
 from rocmpack.lock.scan import discover_prefix, inventories_of, pin_of, stems_of
 from rocmpack.messages import counted
 from rocmpack.recipe.schema import Recipe, digest_of
@@ -130,21 +130,21 @@ class Pinning:
         if resolver.other_gpus:
             left_out = counted(len(resolver.other_gpus), source.format)
             self.notes.append(f"left out {left_out} for other GPUs")
-        return Pins(
-            schema=SCHEMA,
-            release=str(self._selection.release),
-            pkgrel=1,
+        main = PinnedSource(
             url=source.url,
             prefix=prefix,
-            source=digest_of(source),
+            digest=digest_of(source),
             key_url=self._selection.trust.key_url,
             fingerprint=self._selection.trust.fingerprint,
             skipped=tuple(sorted(resolver.skipped)),
+            gfx=in_order(self._recipe.slim.gfx) if resolver.other_gpus else (),
             rpm=archives if source.format == "rpm" else (),
             deb=archives if source.format == "deb" else (),
             tarball=archives if source.format == "tarball" else (),
-            gfx=in_order(self._recipe.slim.gfx) if resolver.other_gpus else (),
-            base=text_digest(self._recipe.base) if self._recipe.base else "",
+        )
+        base = text_digest(self._recipe.base) if self._recipe.base else ""
+        return Pins(
+            schema=SCHEMA, release=str(self._selection.release), pkgrel=1, main=main, base=base
         )
 
 
