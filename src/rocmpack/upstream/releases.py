@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
 
 from msgspec import structs
 
@@ -20,8 +19,7 @@ _CHECK_LISTING = "check the URL, the mirror if one is set, and whether a proxy a
 
 
 class Catalogue:
-    def __init__(self, recipe: Recipe, *given: Any) -> None:
-        gatherer: Gatherer = given[-1]
+    def __init__(self, recipe: Recipe, gatherer: Gatherer) -> None:
         self.recipe = recipe
         self.gatherer = gatherer
         self._transport = gatherer.transport
@@ -29,9 +27,6 @@ class Catalogue:
 
     def release_named(self, typed: str) -> Release:
         return self._latest() if typed.strip().lower() == "latest" else parse_release(typed)
-
-    def latest(self, _: object) -> Release:
-        return self._latest()
 
     def source_of(self, release: Release) -> Source:
         """The source for a release, filled in."""

@@ -1,6 +1,6 @@
 """What differs when an archive of the pinned release comes back with another hash."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
@@ -37,12 +37,10 @@ class Republished(Struct, frozen=True):
 
 
 class RepublishedError(RocmpackError):
-    def __init__(self, lines: Iterable[str], release: str, files: Sequence[Republished]) -> None:
+    def __init__(self, lines: Iterable[str], release: str, _: object = None) -> None:
         command = f"rocmpack bump {release} --accept-republished"
         hint = f"AMD sometimes replaces published files. If you accept this, run {command}"
         super().__init__("\n".join(lines), hint)
-        self.release = release
-        self.files = list(files)
 
 
 def republished(before: Pins | None, after: Pins) -> list[tuple[Pin, Pin]]:

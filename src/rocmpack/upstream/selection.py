@@ -44,7 +44,7 @@ def select(
     """The source's roots and all that they require, from the index alone."""
     recipe = catalogue.recipe
     source = catalogue.source_of(release)
-    trust = Trust(source, before, key_file, catalogue.gatherer)
+    trust = Trust(source, before.main if before else None, key_file, catalogue.gatherer)
     repository = catalogue.repository_of(source, release)
     trust.verify_index(repository.signed_index, ())
     offers = catalogue.offers_of(repository, source, release)
@@ -55,10 +55,6 @@ def select(
     _check_gpus(recipe, release, resolver)
     trust.verify_index(repository.signed_index, resolver.chosen.values())
     return Selection(release, source, repository, resolver, trust)
-
-
-def select_roots(_: Recipe, release: Release, catalogue: Catalogue, trust: Trust) -> Selection:
-    return select(catalogue, release, *trust.given)
 
 
 def _check_gpus(recipe: Recipe, release: Release, resolver: Resolver) -> None:

@@ -68,7 +68,6 @@ class Gatherer:
         self.transport = transport
         self.observer = observer
         self._stopped = threading.Event()
-        self.store_metadata = self
 
     def metadata(self, wanted: Wanted, limit: int) -> Path:
         return self._obtain("metadata", wanted, limit, lambda _: None)

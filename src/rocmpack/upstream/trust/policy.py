@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rocmpack.lock.pins import PinnedSource, Pins
+from rocmpack.lock.pins import PinnedSource
 from rocmpack.messages import DamagedError, RocmpackError, human_size
 from rocmpack.recipe.schema import Source, digest_of
 from rocmpack.system.rocm import layout
@@ -24,10 +24,8 @@ class Trust:
     """An rpm is signed itself, a deb through its index, and a tarball not at all."""
 
     def __init__(
-        self, source: Source, pins: Pins | None, key_file: Path | None, gatherer: Gatherer
+        self, source: Source, before: PinnedSource | None, key_file: Path | None, gatherer: Gatherer
     ) -> None:
-        before = pins.main if pins else None
-        self.given = (pins, key_file)
         self._source = source
         self._key_file = key_file
         self._given = _read_key(key_file) if key_file else None  # even if it will not be needed
