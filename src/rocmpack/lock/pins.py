@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.lock.published import Earlier
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.system.release import Release, parse_release
 from rocmpack.tree.entry import ArchiveFormat, Entry
@@ -140,6 +141,7 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
     reason: str = ""  # for this pkgrel
     history: tuple[Change, ...] = ()  # the earlier versions, newest first
     separate: dict[_Name, tuple[Change, ...]] = {}  # each separate build's versions, by pkgbase
+    earlier: tuple[Earlier, ...] = ()  # published packages whose users must be carried over
 
     @property
     def sources(self) -> tuple[PinnedSource, ...]:
@@ -206,16 +208,17 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
             return stored
         return _headed(_before(stored, self.release, 1), self.release, 1, "", archives)
 
-    def following(self, earlier: "Pins", pkgrel: int, reason: str) -> "Pins":
-        """These pins as the version after `earlier`, with its changelogs."""
-        history = _before(earlier.changelog, self.release, pkgrel)
+    def following(self, old: "Pins", pkgrel: int, reason: str) -> "Pins":
+        """These pins as the version after `old`, with its changelogs and what it remembers."""
+        history = _before(old.changelog, self.release, pkgrel)
         return structs.replace(
             self,
             schema=SCHEMA,
             pkgrel=pkgrel,
             reason=reason,
             history=history,
-            separate=earlier.separate,
+            separate=old.separate,
+            earlier=old.earlier,
         )
 
 
