@@ -1,17 +1,14 @@
-"""init."""
+"""The arguments and the output of `init`."""
 
 from pathlib import Path
 
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.commands.init import add_missing, add_recipe, ci_files, installed_from, recipe_text
-from rocmpack.commands.lint import load_pkgbuild
+from rocmpack.commands import init as steps
 from rocmpack.messages import RocmpackError, printable
-from rocmpack.needs.application import Application, read_application
-from rocmpack.recipe.parse import BUILT_INS, shipped_names
-from rocmpack.repo.workspace import BUILT_IN, Workspace
-from rocmpack.takeover.adopt import Adopted, adopt
+from rocmpack.recipe.parse import shipped_names
+from rocmpack.repo.workspace import Workspace
 
 
 def _shipped_names(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
@@ -66,60 +63,34 @@ def init(
         raise RocmpackError(message, "give one of them")
     workspace = options.workspace()
     if ci and workspace.names() and not any([name, starts, paths, gfx]):
-        _add_files(workspace, ci_files(), [])
+        _add_files(workspace, steps.ci_files(), [])
         return
 
-    adopted = _adopt(pkgbuild) if pkgbuild else None
-    applications = [read_application(path) for path in paths]
-    text = _recipe_text(name, source, like, adopted, applications, gfx)
+    draft = steps.start(name, source, like, pkgbuild)
+    if paths:
+        steps.keep_needs_of(draft, paths)
+    if gfx:
+        steps.keep_gpus(draft, gfx)
     with workspace.writing():
-        recipe = add_recipe(workspace, text)
-        _add_files(workspace, ci_files() if ci else {}, [recipe])
-    if adopted and adopted.left_behind:
+        recipe = steps.add_recipe(workspace, draft)
+        _add_files(workspace, steps.ci_files() if ci else {}, [recipe])
+    if draft.left_behind:
         console.answer(["Not carried over:"])
-        console.answer(f"  {printable(line)}" for line in adopted.left_behind)
+        console.answer(f"  {printable(line)}" for line in draft.left_behind)
     choice = f" --recipe {Path(recipe).stem}" if len(workspace.names()) > 1 else ""
-    console.say([f"Next: rocmpack bump {_release_to_pin(adopted, applications)}{choice}"])
-
-
-def _adopt(pkgbuild: Path) -> Adopted:
-    return adopt(load_pkgbuild(pkgbuild), str(pkgbuild))
-
-
-def _recipe_text(
-    name: str | None,
-    source: str | None,
-    like: str | None,
-    adopted: Adopted | None,
-    applications: list[Application],
-    gfx: tuple[str, ...],
-) -> str:
-    if adopted:
-        return recipe_text(name or adopted.name or BUILT_IN, adopted.settings, applications, gfx)
-    if like is not None:
-        like = like.strip().lower().removesuffix(".toml")
-        return recipe_text(name or like, {}, applications, gfx, like)
-    return recipe_text(name or BUILT_IN, {}, applications, gfx, BUILT_INS[source or "rpm"])
+    console.say([f"Next: rocmpack bump {draft.release or 'latest'}{choice}"])
 
 
 def _add_files(workspace: Workspace, files: dict[str, str], written: list[str]) -> None:
     """Write the set-up for CI, and tell of it and of what is `written` already."""
-    console.say(f"Wrote {path}" for path in [*written, *add_missing(workspace, files)])
+    written += steps.add_missing(workspace, files)
+    console.say(f"Wrote {path}" for path in written)
     for path, text in files.items():
         file = workspace.root / path
         if not file.is_file() or file.read_bytes() != text.encode():
             console.note(f"{path} exists, and is left as it is. Add this to it:\n{text.rstrip()}")
-    if files and not any(installed_from()):
+    if files and not any(steps.installed_from()):
         console.note(
             "set the repository variable ROCMPACK_SOURCE to git+URL@COMMIT, "
             "so that the workflows find rocmpack"
         )
-
-
-def _release_to_pin(adopted: Adopted | None, applications: list[Application]) -> str:
-    if adopted and adopted.release:
-        return adopted.release.directory
-    majors = {application.major for application in applications if application.major}
-    if len(majors) == 1:  # the latest release may have other sonames
-        return f"{majors.pop()}.N"
-    return "RELEASE" if applications else "latest"

@@ -3,25 +3,28 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 
-import tomli_w
+import tomlkit
+from msgspec import Struct
+from tomlkit import TOMLDocument
+from tomlkit.items import Array
 
 from rocmpack.messages import RocmpackError
-from rocmpack.needs.application import Application, NeedKind
-from rocmpack.recipe.parse import parse_recipe, renamed, shipped_text
+from rocmpack.needs.application import Application, NeedKind, read_application
+from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
 from rocmpack.render.template import fill
 from rocmpack.repo.atomic import write_files
 from rocmpack.repo.workspace import BUILT_IN, Workspace
+from rocmpack.takeover.adopt import adopt
 from rocmpack.tree.entry import library_stem
 
+_LONGEST_LIST = 80
 _BITCODE = "amdgcn/bitcode"
 # Over https, what stands before an @ is a secret.
 _REACHABLE_URL = re.compile(r"(https://|ssh://(\w+@)?)[\w:./~+-]+")
-_SLIM_GPUS = re.compile(r"^(\[slim\]\n.*?)^gfx = \[.*?\]", re.MULTILINE | re.DOTALL)
-_ADOPTED = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
 _WANTED = """
 # Only these are packaged, with what they link and open, and their data.
 {keep}
@@ -30,68 +33,94 @@ _WANTED = """
 _SLIM = """
 # Data for other GPUs is left out.
 [slim]
-{gfx}
+gfx = []
 # prune_libraries = true  # also cut their code out of libraries; this changes bytes
 """
 
 
-def recipe_text(
-    name: str,
-    settings: Mapping[str, object],
-    applications: Sequence[Application],
-    gfx: Sequence[str],
-    like: str = BUILT_IN,
-) -> str:
-    """A shipped recipe under a new name, or one made of `settings`, slimmed as asked."""
-    if settings:
-        text = _ADOPTED + tomli_w.dumps({"name": name, **settings})
+class Draft(Struct):
+    """A recipe that is not written yet."""
+
+    document: TOMLDocument
+    release: str = ""  # the one to pin first, if there is reason to prefer one
+    left_behind: list[str] = []
+
+    def append(self, text: str) -> None:
+        self.document = tomlkit.parse(self.document.as_string() + text)
+
+
+def as_toml(settings: Mapping[str, object]) -> str:
+    document = tomlkit.parse(tomlkit.dumps(settings))
+    _break_long_lists(document)
+    return tomlkit.dumps(document)
+
+
+def _break_long_lists(value: object) -> None:
+    if isinstance(value, Array):
+        value.multiline(len(value.as_string()) > _LONGEST_LIST)
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _break_long_lists(inner)
+
+
+def start(name: str | None, source: str | None, like: str | None, pkgbuild: Path | None) -> Draft:
+    if pkgbuild:
+        draft = _from_pkgbuild(pkgbuild)
+    elif like is not None:
+        draft = Draft(tomlkit.parse(shipped_text(like)))
     else:
-        text = renamed(shipped_text(like), name)
-    if applications:
-        if {"keep", "expect"} & tomllib.loads(text).keys():
-            message = "the recipe to start from already says what to keep or expect"
-            raise RocmpackError(message, "leave out --for, or start from --source")
-        text += _wanted(applications)
-    if gfx:
-        text = _for_gpus(text, gfx)
-    return text
+        draft = Draft(tomlkit.parse(built_in_text(source or "rpm")))
+        name = name or BUILT_IN
+    if name:
+        draft.document["name"] = name
+    return draft
 
 
-def _for_gpus(text: str, gfx: Sequence[str]) -> str:
-    line = f"gfx = {json.dumps(list(gfx))}"
-    if "slim" in tomllib.loads(text):
-        return _SLIM_GPUS.sub(lambda found: found[1] + line, text)
-    return text + _SLIM.format(gfx=line)
+def _from_pkgbuild(path: Path) -> Draft:
+    adopted = adopt(path)
+    text = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
+    text += as_toml({"name": adopted.name or BUILT_IN, **adopted.settings})
+    release = adopted.release.directory if adopted.release else ""
+    return Draft(tomlkit.parse(text), release, adopted.left_behind)
 
 
-def _wanted(applications: Sequence[Application]) -> str:
+def keep_gpus(draft: Draft, gfx: Sequence[str]) -> None:
+    if "slim" not in draft.document:
+        draft.append(_SLIM)
+    draft.document.setdefault("slim", {})["gfx"] = list(gfx)
+
+
+def keep_needs_of(draft: Draft, paths: Sequence[Path]) -> None:
+    applications = [read_application(path) for path in paths]
+    if "keep" in draft.document or "expect" in draft.document:
+        message = "the recipe to start from already says what to keep or expect"
+        raise RocmpackError(message, "leave out --for, or start from --source")
     libraries = _named(applications, "links", "opens")
     tried = _named(applications, "tries")
-    paths = _named(applications, "data")
+    data = _named(applications, "data")
     if not libraries and not tried:
         names = ", ".join(application.name for application in applications)
         hint = "check with rocmpack needs, or leave out --for"
         raise RocmpackError(f"no need of ROCm was found in {names}", hint)
     keep = {
         "libraries": sorted({f"{library_stem(name)}.so" for name in libraries + tried}),
-        "paths": sorted({_BITCODE if path.startswith(_BITCODE) else path for path in paths}),
+        "paths": sorted({_BITCODE if path.startswith(_BITCODE) else path for path in data}),
     }
-    expect = {"libraries": libraries, "paths": paths}
-    return _WANTED.format(
-        keep=tomli_w.dumps({"keep": keep}, indent=2),
-        expect=tomli_w.dumps({"expect": expect}, indent=2),
-    )
+    expect = {"libraries": libraries, "paths": data}
+    draft.append(_WANTED.format(keep=as_toml({"keep": keep}), expect=as_toml({"expect": expect})))
+
+    # The latest release may have other sonames.
+    majors = {application.major for application in applications if application.major}
+    draft.release = draft.release or (f"{majors.pop()}.N" if len(majors) == 1 else "RELEASE")
 
 
 def _named(applications: Sequence[Application], *kinds: NeedKind) -> list[str]:
-    names: set[str] = set()
-    for application in applications:
-        names.update(application.named(*kinds))
-    return sorted(names)
+    return sorted({name for application in applications for name in application.named(*kinds)})
 
 
-def add_recipe(workspace: Workspace, text: str) -> str:
+def add_recipe(workspace: Workspace, draft: Draft) -> str:
     """Check a new recipe and write it. Returns its path."""
+    text = draft.document.as_string()
     path = parse_recipe(text.encode(), "the new recipe").path
     if not add_missing(workspace, {path: text}):
         hint = "give the new recipe another name, or remove that one"

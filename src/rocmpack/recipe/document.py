@@ -1,15 +1,21 @@
-"""One recipe file, as people type and save it, to TOML tables that have the recipe's shape."""
+"""One recipe file, as people type and save it, to tidy TOML tables that have the recipe's shape."""
 
 import re
 import tomllib
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
+from rocmpack.gpu.cards import parse_gpus
+from rocmpack.gpu.targets import in_order
 from rocmpack.messages import RocmpackError, nearest, printable
 from rocmpack.recipe import schema
-from rocmpack.recipe.schema import LISTS, Recipe, Table
+from rocmpack.recipe.schema import LISTS, Recipe, Table, rule_id
+from rocmpack.system import spdx
+from rocmpack.tree.paths import PREFIX
 
 Document = dict[str, Any]
 
@@ -43,9 +49,7 @@ _TYPE_HINTS = {
 }
 # What packagers type out of habit, and what a recipe has for it.
 _HABITS = {
-    "patch": "[[edit]], which replaces text",
-    "patches": "[[edit]], which replaces text",
-    "sed": "[[edit]], which replaces text",
+    **dict.fromkeys(("patch", "patches", "sed"), "[[edit]], which replaces text"),
     "install": "message in [arch]",
     "maintainers": "maintainer for the first, and co_maintainers for the others",
     "pkgdesc": "description",
@@ -57,16 +61,41 @@ _HABITS = {
 }
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+_PROSE = ("description", "maintainer", "co_maintainers", "contributors")
+_METADATA = (*schema.ArchAdditions.__struct_fields__, *schema.RpmAdditions.__struct_fields__)
+# By key, what removes the differences that mean nothing: letter case, spaces, closing slashes.
+_TIDY: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys((*_CHOICES, "extends"), lambda word: word.strip().lower()),
+    **dict.fromkeys((*_PROSE, *_METADATA, "name", "sources"), one_line),
+    **dict.fromkeys(("path", "from", "to"), lambda path: path.rstrip("/")),
+    "add_to_path": lambda path: path.strip().rstrip("/").removeprefix(f"{PREFIX}/"),
+    "fingerprint": lambda text: text.replace(" ", "").upper(),
+    "licences": lambda text: spdx.canonical(text) or text,
+    "message": lambda text: "\n".join(map(str.rstrip, text.strip().split("\n"))),
+    "prefix": lambda path: re.sub(r"(?<=[^/])/+$", "", path.strip()),
+    "releases": lambda text: re.sub(r"^(?=\d)", "==", text.strip()),
+    "rule": rule_id,
+    "url": lambda url: url.strip().rstrip("/"),
+}
+
+
 def read_document(data: bytes, where: str) -> Document:
     document = _decoded(data, where)
     for key in LISTS:
         if isinstance(document.get(key), dict):  # [source] and [[source]] are the same thing
             document[key] = [document[key]]
-    _fold_case(document)
-    for file in _tables(document, "file"):
-        if "source" in file:
-            file.setdefault("text", "")
     as_recipe(document, where)
+
+    for table in (document.get("slim", {}), *document.get("package", [])):
+        if "gfx" in table:
+            gpus = [parse_gpus(typed, where) for typed in table["gfx"]]
+            table["gfx"] = in_order(chain(*gpus))
+    if document.get("prefix") == PREFIX:
+        document["prefix"] = ""
     return document
 
 
@@ -82,7 +111,7 @@ def _decoded(data: bytes, where: str) -> Document:
         message = f"{where} is larger than {MAX_BYTES:,} bytes"
         raise RocmpackError(message, "replace long lists of paths with patterns")
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return _tidied_table(tomllib.loads(data.decode("utf-8-sig")))
     except UnicodeDecodeError as error:
         message = f"{where} is not UTF-8 text (byte {error.start})"
         raise RocmpackError(message, "save it as UTF-8") from error
@@ -93,29 +122,22 @@ def _decoded(data: bytes, where: str) -> Document:
         raise RocmpackError(f"{where} is not valid TOML: {error}", "correct that line") from error
 
 
-def _tables(document: Document, key: str) -> list[Document]:
-    """The tables of a `[[key]]`. A value of another shape is left for `as_recipe` to refuse."""
-    tables = document.get(key)
-    if not isinstance(tables, list):
-        return []
-    return [table for table in tables if isinstance(table, dict)]
+def _tidied_table(table: Document) -> Document:
+    tidy = {key: _tidied(key, value) for key, value in table.items()}
+    if "path" in tidy and "source" in tidy:  # a [[file]] whose text is in another file
+        tidy.setdefault("text", "")
+    return tidy
 
 
-def _fold_case(document: Document) -> None:
-    """A word from a fixed set means the same in any letter case."""
-    tables = [document, *_tables(document, "rule"), *_tables(document, "package")]
-    if isinstance(document.get("keep"), dict):
-        tables.append(document["keep"])
-    for table in tables:
-        for key in table.keys() & {"extends", *_CHOICES}:
-            if isinstance(table[key], list):
-                table[key] = [_folded(word) for word in table[key]]
-            else:
-                table[key] = _folded(table[key])
-
-
-def _folded(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+def _tidied(key: str, value: object) -> object:
+    """A value of the wrong shape is left for `as_recipe` to refuse."""
+    if isinstance(value, dict) and key in _TABLES:
+        return _tidied_table(value)
+    if isinstance(value, list):
+        return [_tidied(key, item) for item in value]
+    if isinstance(value, str) and key in _TIDY:
+        return _TIDY[key](value)
+    return value
 
 
 def _mistake(validation: str, where: str) -> RocmpackError:
@@ -126,31 +148,31 @@ def _mistake(validation: str, where: str) -> RocmpackError:
     innermost = re.sub(r"\[[^]]*\]", "", location).split(".")[-1]
 
     if unknown := re.match(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        hint = _right_key(unknown[1], _TABLES.get(innermost, Recipe))
+        hint = _right_key(unknown[1].lower(), _TABLES.get(innermost, Recipe))
         return RocmpackError(f"{where}: unknown key {printable(unknown[1])}{place}", hint)
     if missing := re.match(r"Object missing required field `(.*)`", cause):
         hint = "add it, or source" if missing[1] == "text" else "add it"
         return RocmpackError(f"{where}: the key {missing[1]} is missing{place}", hint)
 
-    message = f"{where}: {cause[0].lower()}{cause[1:].replace('`', '')}{place}"
+    cause = cause[0].lower() + cause[1:]
+    message = f"{where}: {cause}{place}".replace("`", "")
     if innermost in _CHOICES:
         return RocmpackError(message, f"write {_CHOICES[innermost]}")
-    expected = re.match(r"Expected `(\w+)", cause)
+    expected = re.match(r"expected `(\w+)", cause)
     return RocmpackError(message, _TYPE_HINTS.get(expected[1] if expected else "", "correct it"))
 
 
-def _right_key(typed: str, table: type[Table]) -> str:
+def _right_key(word: str, table: type[Table]) -> str:
     keys = _keys_of(table)
-    word = typed.lower()
     if word in keys:
         return f"did you mean {word}?"
     if word in _HABITS:
         return f"use {_HABITS[word]}"
-    homes = [name for name, other in _TABLES.items() if word in _keys_of(other)]
     if word in _keys_of(Recipe):
         return "it is a top-level key: move it above the first table"
-    if homes:
-        return "it belongs in " + " or ".join(_header(name) for name in homes)
+    if homes := [name for name, other in _TABLES.items() if word in _keys_of(other)]:
+        headers = [f"[[{name}]]" if name in LISTS else f"[{name}]" for name in homes]
+        return "it belongs in " + " or ".join(headers)
     if close := nearest(word, keys, cutoff=0.75):
         return f"did you mean {close}?"
     return f"the keys there are {', '.join(keys)}"
@@ -159,7 +181,3 @@ def _right_key(typed: str, table: type[Table]) -> str:
 def _keys_of(table: type[Table]) -> list[str]:
     names = [field.encode_name for field in structs.fields(table)]
     return [name for name in names if not name.startswith("_")]
-
-
-def _header(name: str) -> str:
-    return f"[[{name}]]" if name in LISTS else f"[{name}]"

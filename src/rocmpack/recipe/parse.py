@@ -1,16 +1,15 @@
 """From a recipe's file, with its bases and local files, to a recipe or to one clear error."""
 
 import posixpath
-import re
 from collections.abc import Callable
 from importlib import resources
 
+from msgspec import structs
+
 from rocmpack.messages import RocmpackError, printable, suggestion
-from rocmpack.recipe.document import MAX_BYTES, Document, as_recipe, read_document
-from rocmpack.recipe.package_problems import PACKAGE_NAME
-from rocmpack.recipe.problems import problems_of
-from rocmpack.recipe.schema import LISTS, Recipe, filled, name_values
-from rocmpack.recipe.tidy import tidied
+from rocmpack.recipe.document import MAX_BYTES, Document, as_recipe, one_line, read_document
+from rocmpack.recipe.problems import PACKAGE_NAME, problems_of
+from rocmpack.recipe.schema import DESCRIPTION, LISTS, Recipe, filled, name_values
 from rocmpack.tree.paths import installed
 
 # Gives at most so many bytes of a path in the repository, or raises OSError.
@@ -25,6 +24,7 @@ _BASE_FIRST = ("edit", "move")
 
 # For each format of AMD's, the recipe that `extends = "builtin:FORMAT"` names.
 BUILT_INS = {"rpm": "rocm-bin", "deb": "rocm-deb-bin", "tarball": "rocm-tarball-bin"}
+_BUILT_IN_NAMES = ", ".join(_BUILT_IN + name for name in BUILT_INS)
 
 
 def _no_files(path: str, _limit: int) -> bytes:
@@ -33,8 +33,7 @@ def _no_files(path: str, _limit: int) -> bytes:
 
 def parse_recipe(data: bytes, where: str, read: Read = _no_files, locked_base: str = "") -> Recipe:
     """`locked_base` is the built-in recipe that the last `bump` saw; by default, today's."""
-    document = _resolved(data, [where], read, locked_base)
-    return _checked(document, where)
+    return checked(_resolved(data, [where], read, locked_base), where)
 
 
 def has_newer_base(recipe: Recipe) -> bool:
@@ -62,20 +61,25 @@ def _resolved(data: bytes, chain: list[str], read: Read, locked_base: str) -> Do
     base_path = f"recipes/{base_name}.toml"
     base_data = _read_base(base_name, base_path, chain, read)
     base = _resolved(base_data, [*chain, base_path], read, locked_base)
-    _checked(base, base_path)  # so that a mistake is blamed on the file that has it
+    checked(base, base_path)  # so that a mistake is blamed on the file that has it
     return merged(base, document)
 
 
-def _checked(document: Document, where: str) -> Recipe:
-    recipe = tidied(as_recipe(document, where), where)
+def checked(document: Document, where: str) -> Recipe:
+    recipe = as_recipe(document, where)
     for problem, hint in problems_of(recipe):
         raise RocmpackError(f"{where}: {printable(problem)}", hint)
-    return recipe
+    description = recipe.description
+    if description == DESCRIPTION and not all(source.rpms for source in recipe.main_sources):
+        description = description.replace("rpms", "builds")
+    # Stored digests hold these two even at their defaults, and a copy is not left out as one.
+    slim = structs.replace(recipe.slim)
+    return structs.replace(recipe, description=one_line(description), slim=slim)
 
 
 def _read_base(name: str, path: str, chain: list[str], read: Read) -> bytes:
     where = chain[-1]
-    choices = f"name a recipe beside it, or {_built_in_names()}"
+    choices = f"name a recipe beside it, or one of {_BUILT_IN_NAMES}"
     if not PACKAGE_NAME.fullmatch(name):
         raise RocmpackError(
             f"{where} extends {printable(name)}, which is no recipe's name", choices
@@ -96,17 +100,13 @@ def _built_in(name: str, where: str, locked_base: str) -> Document:
     archive_format = name.removeprefix(_BUILT_IN).strip()
     if archive_format not in BUILT_INS:
         message = f"{where} extends {printable(name)}, which rocmpack does not have"
-        raise RocmpackError(message, f"write {_built_in_names()}")
+        raise RocmpackError(message, f"write one of {_BUILT_IN_NAMES}")
     text = built_in_text(archive_format)
     if locked_base:
         locked = parse_recipe(locked_base.encode(), f"the locked base of {where}")
         if locked.source[0].format == archive_format:  # otherwise `extends` has been changed
             text = locked_base
     return read_document(text.encode(), name) | {"_base": text}
-
-
-def _built_in_names() -> str:
-    return "one of " + ", ".join(f"{_BUILT_IN}{name}" for name in BUILT_INS)
 
 
 def _read_local_file(file: Document, where: str, read: Read) -> None:
@@ -150,24 +150,17 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
     """The base's tables that the recipe does not replace."""
     tables: list[Document] = base.get(key, [])
     if key == "source":
-        names = {_source_name(table) for table in own.get("source", [])}
-        return [table for table in tables if _source_name(table) not in names]
+        names = {table.get("name", "") for table in own.get("source", [])}
+        return [table for table in tables if table.get("name", "") not in names]
     if key == "package":
         values = name_values(own["name"])
         names = {filled(table["name"], values) for table in own.get("package", [])}
         return [table for table in tables if filled(table["name"], values) not in names]
     if key in ("file", "link"):
-        paths = {_place(table) for table in own.get("file", []) + own.get("link", [])}
-        return [table for table in tables if _place(table) not in paths]
+        written = own.get("file", []) + own.get("link", [])
+        paths = {installed(table["path"]) for table in written}
+        return [table for table in tables if installed(table["path"]) not in paths]
     return tables
-
-
-def _source_name(table: Document) -> str:
-    return str(table.get("name", "")).strip().lower()
-
-
-def _place(table: Document) -> str:
-    return installed(table["path"]).rstrip("/")
 
 
 def built_in_text(archive_format: str = "rpm") -> str:
@@ -186,11 +179,3 @@ def shipped_text(typed: str) -> str:
         hint = suggestion(name, names, f"pick one of {', '.join(names)}")
         raise RocmpackError(f"rocmpack ships no recipe named {printable(typed)}", hint)
     return resources.files("rocmpack.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
-
-
-def renamed(text: str, name: str) -> str:
-    """A shipped recipe under another name."""
-    import tomli_w
-
-    line = tomli_w.dumps({"name": name})
-    return re.sub(r"^name = .*\n", lambda _: line, text, count=1, flags=re.MULTILINE)

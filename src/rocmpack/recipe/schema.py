@@ -18,6 +18,7 @@ from rocmpack.tree.patterns import matches_any
 
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 PackageFormat = Literal["arch", "rpm"]
+DESCRIPTION = "ROCm, the GPU compute stack, repacked from AMD's rpms"
 ALL_GPUS = "multiarch"  # AMD's name for the tarball that has every family
 
 
@@ -235,7 +236,7 @@ class Recipe(Table, frozen=True):
     maintainer: str = ""
     co_maintainers: tuple[str, ...] = ()
     contributors: tuple[str, ...] = ()
-    description: str = "ROCm, the GPU compute stack, repacked from AMD's rpms"
+    description: str = DESCRIPTION
     homepage: str = "https://rocm.docs.amd.com"
     epoch: Annotated[int, Meta(ge=0)] = 0
     provides_in: Half = "runtime"

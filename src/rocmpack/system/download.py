@@ -64,7 +64,8 @@ class Download(Struct, frozen=True):
     @property
     def component(self) -> str:
         """Of a deb in an apt tree; empty for anything else."""
-        return self.url.partition("/pool/")[2].partition("/")[0] if self.format == "deb" else ""
+        found = re.search(r"/pool/([^/]*)", self.url)
+        return found[1] if found and self.format == "deb" else ""
 
     @property
     def is_driver(self) -> bool:

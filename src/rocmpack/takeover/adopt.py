@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
 from rocmpack.formats.bash.expand import is_known
-from rocmpack.formats.bash.pkgbuild import Pkgbuild
+from rocmpack.formats.bash.pkgbuild import Pkgbuild, load_pkgbuild
 from rocmpack.messages import RocmpackError, counted, some
 from rocmpack.recipe.parse import built_in_text, parse_recipe
 from rocmpack.recipe.schema import Recipe
@@ -33,22 +34,23 @@ class Adopted(Struct, frozen=True):
     left_behind: list[str]
 
 
-def adopt(pkgbuild: Pkgbuild, where: str) -> Adopted:
-    downloads = of_main_repository(_downloads(pkgbuild, where))
+def adopt(path: Path) -> Adopted:
+    pkgbuild = load_pkgbuild(path)
+    downloads = of_main_repository(_downloads(pkgbuild, str(path)))
     archive_format = downloads[0].format
     release = _release(pkgbuild, downloads)
     built_in = parse_recipe(built_in_text(archive_format).encode(), "the built-in recipe")
     sources = source_tables(downloads, release, built_in)
-    relations = sort_out(pkgbuild)
+    arch, left_behind = sort_out(pkgbuild)
     identity = {key: value for key, value in _identity(pkgbuild).items() if value}
     refused = [key for key in identity if not recipe_takes({key: identity[key]})]
     settings = {
         "extends": f"builtin:{archive_format}" if _knows_any(built_in, downloads) else "",
         **{key: value for key, value in identity.items() if key not in refused},
         "source": sources if len(sources) > 1 else sources[0],
-        "arch": relations.carried,
+        "arch": arch,
     }
-    left_behind = [*relations.left_behind, *_left_behind(pkgbuild, downloads)]
+    left_behind += _left_behind(pkgbuild, downloads)
     left_behind += [f"{key}: a recipe cannot hold {identity[key]}" for key in refused]
     if "unsigned" in sources[0]:
         left_behind.append("signatures: AMD did not sign these rpms, so the source is unsigned")

@@ -1,41 +1,35 @@
 """A recipe's `[arch]` table: what a hand-written PKGBUILD says that rocmpack would not derive."""
 
-import re
 from collections import defaultdict
-
-import tomli_w
-from msgspec import Struct
 
 from rocmpack.formats.bash.expand import is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild
+from rocmpack.lint.rules.handwritten import arch_name_of_devel, has_capital
 from rocmpack.messages import RocmpackError, some
-from rocmpack.recipe.parse import parse_recipe
+from rocmpack.recipe.parse import checked
 from rocmpack.system import officials
 from rocmpack.system.distros import distros
-from rocmpack.system.relations import SHARED_NAMES, is_foreign_name, is_soname, related_name
+from rocmpack.system.relations import SHARED_NAMES, Relation, Version, is_soname, related_name
 
 _ARRAYS = ("depends", "optdepends", "provides", "conflicts", "replaces", "groups", "backup")
-_LEAST_RECIPE = {"name": "a", "source": {"url": "https://example.invalid", "rpms": ["a"]}}
+_LEAST_RECIPE = {"name": "a", "source": [{"url": "https://example.invalid", "rpms": ["a"]}]}
 # It is empty now, and stands for libraries that are found in the binaries.
 _COMPILER_LIBRARIES = "gcc-libs"
 
 
-class Relations(Struct, frozen=True):
-    carried: dict[str, list[str]]
-    left_behind: list[str]
-
-
 def recipe_takes(settings: dict[str, object]) -> bool:
     try:
-        parse_recipe(tomli_w.dumps(_LEAST_RECIPE | settings).encode(), "the new recipe")
+        checked(_LEAST_RECIPE | settings, "the new recipe")
     except RocmpackError:
         return False
     return True
 
 
-def sort_out(pkgbuild: Pkgbuild) -> Relations:
+def sort_out(pkgbuild: Pkgbuild) -> tuple[dict[str, list[str]], list[str]]:
+    """The table, and a line for each kind of item that is left out."""
     own_names = {*pkgbuild.get("pkgname"), *pkgbuild.get("pkgbase")}
     pkgbuild = pkgbuild.of_package(pkgbuild.first("pkgname"))  # it becomes the runtime package
+    pkgver = pkgbuild.first("pkgver")
     carried = defaultdict(list)
     left_behind = []
     for array in _ARRAYS:
@@ -44,9 +38,12 @@ def sort_out(pkgbuild: Pkgbuild) -> Relations:
             if reason := _reason_to_drop(array, item, own_names):
                 dropped[reason].append(related_name(item) if is_known(item) else "...")
             else:
-                carried[array].append(_for_any_release(array, item, pkgbuild.first("pkgver")))
-        left_behind += [f"{array}: {some(names)} ({reason})" for reason, names in dropped.items()]
-    return Relations(dict(carried), left_behind)
+                carried[array].append(
+                    _for_any_release(item, pkgver) if array == "provides" else item
+                )
+        for reason, names in dropped.items():
+            left_behind.append(f"{array}: {some(names)} ({reason})")
+    return dict(carried), left_behind
 
 
 def _items(pkgbuild: Pkgbuild, array: str) -> list[str]:
@@ -64,7 +61,7 @@ def _reason_to_drop(array: str, item: str, own_names: set[str]) -> str:
         return "a recipe cannot hold it"
     if array in ("groups", "backup"):
         return ""
-    if is_foreign_name(name):
+    if has_capital(name) or arch_name_of_devel(name):
         return "no Arch package has such a name"
     if array == "replaces":
         return ""
@@ -84,9 +81,10 @@ def _library_packages() -> set[str]:
     return {_COMPILER_LIBRARIES, *(provider.arch for provider in distros().libraries)}
 
 
-def _for_any_release(array: str, item: str, pkgver: str) -> str:
-    if array == "provides" and item == related_name(item) and not is_soname(item):
-        return item + "={version}"
-    if pkgver and array == "provides":
-        return re.sub(rf"={re.escape(pkgver)}(-\d+)?$", "={version}", item)
-    return item
+def _for_any_release(provided: str, pkgver: str) -> str:
+    relation = Relation.parse(provided)
+    if relation.version:
+        is_of_release = Version.parse(relation.version).version == pkgver
+    else:
+        is_of_release = not is_soname(relation.name)
+    return relation.name + "={version}" if is_of_release else provided

@@ -3,10 +3,10 @@
 import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from rocmpack.formats.bash import operators
 from rocmpack.formats.bash.syntax import MAX_WORDS, UnreadableError, expand_braces, unit_end, units
 
 UNKNOWN = "\0"  # stands for some text
@@ -75,9 +75,10 @@ def _fields(pieces: Iterable[_Piece]) -> list[str]:
                 fields.append(None)
             if part is not None:
                 fields[-1] = (fields[-1] or "") + part
-    if len(fields) > MAX_WORDS or any(len(field or "") > MAX_VALUE for field in fields):
+    words = [field for field in fields if field is not None]
+    if len(words) > MAX_WORDS or any(len(word) > MAX_VALUE for word in words):
         raise UnreadableError
-    return [field for field in fields if field is not None]
+    return words
 
 
 def _parts(piece: _Piece) -> Iterator[str | None]:
@@ -140,7 +141,7 @@ def _parameter(text: str, variables: Variables) -> list[str]:
     if operator in _DEFAULTS:
         values = _defaulted(values, operator, argument, variables)
     elif operator == ":" and is_array:
-        values = values[operators.span(argument, len(values))]
+        values = values[_span(argument, len(values))]
     elif operator:
         values = [_transformed(value, operator, argument, variables) for value in values]
     return values if index == "@" else [" ".join(values)]
@@ -161,9 +162,10 @@ def _defaulted(values: list[str], operator: str, argument: str, variables: Varia
 
 def _transformed(value: str, operator: str, argument: str, variables: Variables) -> str:
     if operator == ":":
-        return value[operators.span(argument, len(value))]
-    if operator[0] in "^,":
-        return operators.change_case(value, operator)
+        return value[_span(argument, len(value))]
+    if operator[0] in "^,":  # one changes the first letter's case, and two all
+        changed = value.upper() if operator[0] == "^" else value.lower()
+        return changed if len(operator) == 2 else changed[:1] + value[1:]
     replacement = ""
     if operator.startswith("/"):
         slash = _dividing_slash(argument, operator)
@@ -173,7 +175,48 @@ def _transformed(value: str, operator: str, argument: str, variables: Variables)
     is_plain = is_known(pattern) and not _EXTENDED_PATTERN.search(pattern)
     if not is_plain or "&" in replacement or len(value) > _MAX_MATCHED:
         return UNKNOWN
-    return operators.substitute(value, operator, pattern, replacement)
+    if operator in ("/", "//"):
+        return _replaced_inside(value, operator, pattern, replacement)
+    return _replaced_at_an_end(value, operator, pattern, replacement)
+
+
+def _span(argument: str, size: int) -> slice:
+    """`${name:offset:length}`, where either number counts from the end if it is negative."""
+    found = re.fullmatch(r" *(-?\d*) *(?:: *(-?\d+))?", argument)
+    if not found:
+        raise UnreadableError
+    start = int(found[1] or 0)
+    if start < 0:
+        start += size
+    if start < 0:
+        return slice(0)
+    length = int(found[2] or size)
+    return slice(start, start + length if length >= 0 else length)
+
+
+def _replaced_at_an_end(value: str, operator: str, pattern: str, replacement: str) -> str:
+    halves = [(value[:cut], value[cut:]) for cut in range(len(value) + 1)]
+    if "#" in operator:
+        results = [replacement + tail for head, tail in halves if fnmatchcase(head, pattern)]
+    else:
+        results = [head + replacement for head, tail in halves if fnmatchcase(tail, pattern)]
+    choose = max if operator in ("#", "%") else min  # these two cut as little as they can
+    return choose(results, key=len, default=value)
+
+
+def _replaced_inside(value: str, operator: str, pattern: str, replacement: str) -> str:
+    if not pattern:
+        return value
+    for start in range(len(value) or 1):
+        if not fnmatchcase(value[start:], pattern + "*"):
+            continue
+        ends = range(len(value), start - 1, -1)
+        end = next(end for end in ends if fnmatchcase(value[start:end], pattern))
+        rest = value[end:]
+        if rest and operator == "//":
+            rest = _replaced_inside(rest, operator, pattern, replacement)
+        return value[:start] + replacement + rest
+    return value
 
 
 def _dividing_slash(argument: str, operator: str) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -68,20 +69,15 @@ class Pkgbuild:
     def everywhere(self, name: str) -> list[str]:
         """An array's values for any architecture, at the top or in a package function."""
         values = self.with_suffixed(name)
-        for overriding in self.overrides(name):
-            values += overriding
+        for function, node in self.functions.items():
+            if function.startswith("package") and name in _ASSIGNED.findall(_text_of(node)):
+                values += self._inside(function).get(name)
         return list(dict.fromkeys(values))
 
     def sources(self) -> Iterator[SourceItem]:
         for array in self.suffixed("source"):
             for item in self.get(array):
                 yield _source_item(array, item)
-
-    def overrides(self, name: str) -> Iterator[list[str]]:
-        """The value of an array in each package function that sets it."""
-        for function, node in self.functions.items():
-            if function.startswith("package") and name in _ASSIGNED.findall(text_of(node)):
-                yield self._inside(function).get(name)
 
     def of_package(self, name: str) -> "Pkgbuild":
         """The variables as they are for one of the packages."""
@@ -103,21 +99,19 @@ class Pkgbuild:
         while waiting:
             node = waiting.pop()
             if node.type in ("redirected_statement", "pipeline", "command"):
-                yield _line_of(node), text_of(node)
+                yield _line_of(node), _text_of(node)
             else:
                 waiting += reversed(node.named_children)
 
     def run(self, block: "Node | None") -> None:
         """Follow what a block's statements do to the variables."""
-        if block is None:
-            return
-        for node in block.named_children:
+        for node in block.named_children if block else ():
             self._steps += 1
             self._follow(node)
 
     def _follow(self, node: "Node") -> None:
         if node.type == "function_definition" and (name := node.child_by_field_name("name")):
-            self.functions[text_of(name)] = node
+            self.functions[_text_of(name)] = node
         elif node.has_error or self._steps > MAX_STEPS:
             self._forget(node)
         elif node.type == "variable_assignment":
@@ -130,7 +124,7 @@ class Pkgbuild:
             self._forget(node)
 
     def _assign(self, node: "Node") -> None:
-        found = _ASSIGNMENT.match(text_of(node))
+        found = _ASSIGNMENT.match(_text_of(node))
         if not found or found[2]:
             self._forget(node)
             return
@@ -158,13 +152,13 @@ class Pkgbuild:
     def _loop(self, node: "Node") -> None:
         variable = node.child_by_field_name("variable")
         values = node.children_by_field_name("value")
-        words = self._words(" ".join(map(text_of, values))) if values else [SEVERAL]
-        may_skip = re.search(r"\b(break|continue)\b", text_of(node))
+        words = self._words(" ".join(map(_text_of, values))) if values else [SEVERAL]
+        may_skip = re.search(r"\b(break|continue)\b", _text_of(node))
         if not variable or may_skip or any(SEVERAL in word for word in words):
             self._forget(node)
             return
         for word in words:
-            self.variables[text_of(variable)] = [word]
+            self.variables[_text_of(variable)] = [word]
             if self._steps > MAX_STEPS:
                 self._forget(node)
                 return
@@ -172,7 +166,7 @@ class Pkgbuild:
 
     def _forget(self, node: "Node") -> None:
         """Whatever a statement may set, itself or through a function, is unknown from here on."""
-        text = self._with_called_functions(text_of(node))
+        text = self._with_called_functions(_text_of(node))
         if _SETS_ANYTHING.search(text):
             self.is_opaque = True
             self.variables.clear()
@@ -187,8 +181,13 @@ class Pkgbuild:
         uncalled = set(self.functions)
         while called := uncalled.intersection(re.findall(r"[\w.+-]+", text)):
             uncalled -= called
-            text += "".join("\n" + text_of(self.functions[name]) for name in called)
+            text += "".join("\n" + _text_of(self.functions[name]) for name in called)
         return text
+
+
+def load_pkgbuild(path: Path) -> Pkgbuild:
+    with path.open("rb") as file:
+        return read_pkgbuild(file.read(MAX_BYTES + 1), str(path))
 
 
 def read_pkgbuild(data: bytes, where: str) -> Pkgbuild:
@@ -219,7 +218,7 @@ def _parse(text: str, where: str) -> "Node":
     return parser.parse(text.encode()).root_node
 
 
-def text_of(node: "Node") -> str:
+def _text_of(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
 
 
@@ -241,5 +240,5 @@ def _is_plain_declaration(node: "Node") -> bool:
     """`declare -a` and `export` change nothing about a value; `-A`, `-i` and `-n` do."""
     if node.type != "declaration_command":
         return False
-    flags = [text_of(child) for child in node.named_children if child.type == "word"]
+    flags = [_text_of(child) for child in node.named_children if child.type == "word"]
     return all(re.fullmatch(r"-[agrx]+", flag) for flag in flags)

@@ -1,39 +1,30 @@
-"""The facts of a hand-written PKGBUILD, and its plainest rules. What is unknown is no finding."""
+"""Rules for what a hand-written PKGBUILD says and downloads. What is unknown is no finding."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sized
+from itertools import chain
 
 from msgspec import Struct
 
 from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild, SourceItem
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
-from rocmpack.messages import some
-from rocmpack.system import spdx
-from rocmpack.system.download import Download, read_download
-from rocmpack.system.relations import (
-    SHARED_NAMES,
-    arch_name_of_devel,
-    has_capital,
-    is_soname,
-    related_name,
-)
+from rocmpack.messages import counted, some
+from rocmpack.system import officials, spdx
+from rocmpack.system.download import Download, conventions, read_download
+from rocmpack.system.relations import SHARED_NAMES, Relation, is_soname, related_name, without_devel
+from rocmpack.system.release import Release, read_release
+from rocmpack.system.rocm import is_moving_url
+from rocmpack.tree.paths import parent
 
-SUMS = (
-    "cksums",
-    "md5sums",
-    "sha1sums",
-    "sha224sums",
-    "sha256sums",
-    "sha384sums",
-    "sha512sums",
-    "b2sums",
-)
+_DIGESTS = ("ck", "md5", "sha1", "sha224", "sha256", "sha384", "sha512", "b2")
+SUMS = [f"{digest}sums" for digest in _DIGESTS]
 _IN_SRCINFO = ("pkgver", "pkgrel", "epoch", "pkgdesc", "url", "arch", "license", "options")
 _RELATIONS = ("depends", "makedepends", "optdepends", "provides", "conflicts")
-
 _NAMING = ("pkgbase", "pkgname", "depends", "optdepends", "conflicts", "replaces")
 _MOST_NAMES = 5
+_SIGNATURES = (".sig", ".sign", ".asc")
 
 
 class Handwritten(Struct, frozen=True):
@@ -56,11 +47,11 @@ class Handwritten(Struct, frozen=True):
 
     def downloads(self) -> dict[SourceItem, Download]:
         """The sources that are rpms, debs or prebuilt tarballs."""
-        return {
-            source: download
-            for source in self.pkgbuild.sources()
-            if (download := read_download(source.url) or read_download(source.filename))
-        }
+        found = {}
+        for source in self.pkgbuild.sources():
+            if download := read_download(source.url) or read_download(source.filename):
+                found[source] = download
+        return found
 
     def sums(self, array: str) -> dict[str, list[str]]:
         """The checksum arrays that go with a source array."""
@@ -76,7 +67,7 @@ def _elided(text: str) -> str:
 def beyond_the_text(facts: Handwritten) -> Iterator[str]:
     yield "the files that a PKGBUILD packages; build it, and lint the result"
     arrays = ["source", *SUMS, "options", "license", *_RELATIONS]
-    unknown = [name for name in arrays if not all(map(is_known, facts.pkgbuild.everywhere(name)))]
+    unknown = [name for name in arrays if UNKNOWN in "".join(facts.pkgbuild.everywhere(name))]
     if facts.pkgbuild.is_opaque:
         yield "what the PKGBUILD sets through source or eval"
     elif unknown:
@@ -162,6 +153,17 @@ def impossible_name(facts: Handwritten) -> Problems:
         yield facts.problem(array, names[0], message, hint)
 
 
+def has_capital(name: str) -> bool:
+    return name != name.lower() and not is_soname(name)
+
+
+def arch_name_of_devel(name: str) -> str:
+    """For AMD's name of a development package, the Arch package that has those files."""
+    base = without_devel(name).removeprefix("lib")
+    base = conventions().arch_names.get(base, base)
+    return base if without_devel(name) != name and base in officials.arch().packages else ""
+
+
 def _names_with(
     facts: Handwritten, has_fault: Callable[[str], object]
 ) -> Iterator[tuple[str, list[str]]]:
@@ -179,11 +181,120 @@ def unversioned_provides(facts: Handwritten) -> Problems:
 
     pacman then does not take the package for a dependency such as `rocm-core>=6`.
     """
-    bare = [
-        item
-        for item in facts.pkgbuild.everywhere("provides")
-        if is_known(item) and "=" not in item and item not in SHARED_NAMES and not is_soname(item)
-    ]
+    provides = map(Relation.parse, filter(is_known, facts.pkgbuild.everywhere("provides")))
+    names = [relation.name for relation in provides if not relation.version]
+    bare = [name for name in names if name not in SHARED_NAMES and not is_soname(name)]
     if bare:
         message = f"provides has no version for {some(bare, _MOST_NAMES)}"
         yield facts.problem("provides", bare[0], message, f'write "{bare[0]}=$pkgver"')
+
+
+@rule("checksum-count", "error", "pkgbuild")
+def checksum_count(facts: Handwritten) -> Problems:
+    """A checksum array is not as long as its source array, so makepkg stops."""
+    for array in facts.pkgbuild.suffixed("source"):
+        sources = facts.pkgbuild.get(array)
+        sums = facts.sums(array)
+        if not sums and not facts.pkgbuild.is_opaque:
+            sums = {"sha256sums": []}
+        for name, values in sums.items():
+            if _are_countable(sources, values) and len(sources) != len(values):
+                items = counted(len(sources), "item")
+                message = f"{array} has {items}, and {name} has {len(values)}"
+                place = name if facts.sums(array) else array
+                yield facts.problem(place, name, message, "run updpkgsums")
+
+
+def _are_countable(*arrays: list[str]) -> bool:
+    return not any(SEVERAL in value for value in chain(*arrays))
+
+
+@rule("skipped-checksum", "error", "pkgbuild")
+def skipped_checksum(facts: Handwritten) -> Problems:
+    """A download has SKIP for a checksum.
+
+    AMD replaces files under the same name, and nobody would notice.
+    """
+    for array in facts.pkgbuild.suffixed("source"):
+        sums = facts.sums(array)
+        if not _are_countable(facts.pkgbuild.get(array), *sums.values()):
+            continue
+        sources = [source for source in facts.pkgbuild.sources() if source.array == array]
+        filenames = {source.filename for source in sources}
+        skipped = [
+            source.filename
+            for source, *values in zip(sources, *sums.values(), strict=False)
+            if set(values) == {"SKIP"} and _needs_checksum(source, filenames)
+        ]
+        if skipped:
+            message = f"SKIP is the checksum of {some(skipped)}"
+            yield facts.problem(min(sums), skipped[0], message, "run updpkgsums")
+
+
+def _needs_checksum(source: SourceItem, filenames: set[str]) -> bool:
+    is_checkout = re.match(r"(git|svn|hg|bzr|fossil)[+:]", source.url)
+    is_signed = any(source.filename + suffix in filenames for suffix in _SIGNATURES)
+    if is_checkout or is_signed or source.filename.endswith(_SIGNATURES):
+        return False
+    return "://" in source.url or read_download(source.filename) is not None
+
+
+@rule("plain-http", "error", "pkgbuild")
+def plain_http(facts: Handwritten) -> Problems:
+    """Sources come over http or ftp.
+
+    Whoever is on the path when the sums are updated chooses what gets pinned.
+    """
+    counts: Counter[tuple[str, str]] = Counter()
+    for source in facts.pkgbuild.sources():
+        if host := re.match(r"(\w+\+)?(http|ftp)://[^/]*", source.url):
+            counts[source.array, host[0]] += 1
+    for (array, address), count in counts.items():
+        message = f"{address} serves {counted(count, 'source')} without TLS"
+        yield facts.problem(array, address, message, "use https")
+
+
+@rule("moving-url", "error", "pkgbuild")
+def moving_url(facts: Handwritten) -> Problems:
+    """Sources come from a directory that AMD refills with each release.
+
+    The PKGBUILD stops building on that day.
+    """
+    arrays: dict[str, str] = {}  # by directory; an apt tree counts as one
+    for source in facts.pkgbuild.sources():
+        if is_moving_url(source.url):
+            arrays.setdefault(parent(source.url).partition("/pool/")[0], source.array)
+    for directory, array in arrays.items():
+        message = f"{directory} changes with every release"
+        yield facts.problem(array, directory, message, "use the release's own directory")
+
+
+@rule("leftover-source", "error", "pkgbuild")
+def leftover_source(facts: Handwritten) -> Problems:
+    """A source is from another ROCm release than the rest, or than pkgver.
+
+    A line was missed in the last update.
+    """
+    by_release = defaultdict(list)
+    for source, download in facts.downloads().items():
+        if download.release:
+            by_release[download.release].append(source)
+    if not by_release:
+        return
+    intended = _intended_release(by_release, facts.pkgbuild.first("pkgver"))
+    for release, sources in by_release.items():
+        if release != intended:
+            names = [source.filename for source in sources]
+            message = f"{some(names)}: from ROCm {release}, while the package is {intended}"
+            hint = "update the file name and its checksum"
+            yield facts.problem(sources[0].array, names[0], message, hint)
+
+
+def _intended_release(by_release: Mapping[Release, Sized], pkgver: str) -> Release:
+    stated = read_release(pkgver)
+    fitting = [release for release in by_release if release == stated or release.series == pkgver]
+    commonest = max(fitting or by_release, key=lambda release: (len(by_release[release]), release))
+    # A pkgver that is far from every source is the version of something else, such as the driver.
+    if stated and not fitting and abs(stated.major - commonest.major) <= 1:
+        return stated
+    return commonest
