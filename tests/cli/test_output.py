@@ -8,7 +8,7 @@ import click
 import pytest
 
 from rocmpack.cli.program import rocmpack
-from rocmpack.lint.runner import RULES
+from rocmpack.lint.runner import all_rules
 from rpmkit import Rpm
 from support.needing import CHECKOUT
 
@@ -98,12 +98,12 @@ def test_explain_and_the_rules_page_have_one_source(project):
 
 
 def test_every_rule_is_explained():
-    assert [name for name, rule in RULES.items() if not rule.explanation] == []
+    assert [name for name, rule in all_rules().items() if not rule.explanation] == []
 
 
 def test_every_rule_is_named_by_a_test():
     tests = "".join(path.read_text() for path in (CHECKOUT / "tests").rglob("test_*.py"))
-    assert [name for name in RULES if name not in tests] == []
+    assert [name for name in all_rules() if name not in tests] == []
 
 
 @pytest.mark.parametrize("command", ["lint", "render", "diff", "size", "sbom", "outdated", "fetch"])

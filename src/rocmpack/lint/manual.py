@@ -6,7 +6,7 @@ from functools import cache
 
 from rocmpack.data import load
 from rocmpack.lint.rule import Rule, Scope
-from rocmpack.lint.runner import RULES, rules_of
+from rocmpack.lint.runner import all_rules, rules_of
 from rocmpack.messages import RocmpackError, suggestion
 from rocmpack.recipe.schema import rule_id
 
@@ -30,21 +30,22 @@ _RECIPES_OWN = {
 _INTRODUCTION = """\
 # Rules
 
-This page is the output of `rocmpack explain --format markdown`. [Linting](lint.md) tells
+This page is the output of `rocmpack explain --format markdown`. [Checking](checking.md) tells
 how to run the rules and how to waive a finding."""
 
 
 def explained(typed: str) -> Iterator[str]:
     """A rule of lint's, or one of the split's as `why` prints it."""
     name = rule_id(typed)
+    rules = all_rules()
     reasons = explanations() | _RECIPES_OWN
     reason = next((known for known in reasons if _is_named(name, known)), None)
-    if name not in RULES and not reason:
-        hint = suggestion(name, [*RULES, *reasons], "rocmpack explain lists the rules")
+    if name not in rules and not reason:
+        hint = suggestion(name, [*rules, *reasons], "rocmpack explain lists the rules")
         raise RocmpackError(f"there is no rule named {typed}", hint)
-    if name in RULES:
-        yield from explanation(RULES[name])
-    if name in RULES and reason:
+    if name in rules:
+        yield from explanation(rules[name])
+    if name in rules and reason:
         yield ""
     if reason:
         yield f"{reason} (a rule of the split)"
