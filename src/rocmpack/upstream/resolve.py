@@ -5,8 +5,9 @@ What the repository lacks is left to the distro.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cmp_to_key
+from itertools import chain
 
 from rocmpack.gpu.targets import gpus_in_name
 from rocmpack.messages import RocmpackError, nearest, printable, suggestion
@@ -65,11 +66,10 @@ class Resolver:
     def notes(self) -> list[str]:
         """Where no version of a name suits all that ask for it."""
         notes = []
-        for name, demands in self._demands.items():
-            for need, requirer in demands:
-                if not self._is_met(need):
-                    given = self.chosen[name].version
-                    notes.append(f"{requirer.name} asks for {need}, but gets {given}")
+        for need, requirer in chain.from_iterable(self._demands.values()):
+            if not self._is_met(need):
+                given = self.chosen[need.name].version
+                notes.append(f"{requirer.name} asks for {need}, but gets {given}")
         return notes
 
     def add_holder(self, soname: str, holders: Iterable[str]) -> Offer | None:
@@ -204,7 +204,7 @@ class Resolver:
             if candidates := self._preferred(need):
                 self._take(self._pick(candidates, need, requirer.name))
         elif need.operator == "or":
-            offered = [choice for choice in need.operands if self._is_offered(choice)]
+            offered = [choice for choice in need.operands if self._holds(choice, lambda _: True)]
             if offered:
                 self._meet(min(offered, key=self._is_last_resort), requirer)
         else:
@@ -224,18 +224,15 @@ class Resolver:
         return exact or suitable or candidates[:1]
 
     def _is_met(self, need: Requirement) -> bool:
-        if isinstance(need, Relation) or need.operator in _SINGLE:
-            return any(self.chosen.get(offer.name) is offer for offer in self._candidates(need))
-        if need.operator == "or":
-            return any(map(self._is_met, need.operands))
-        return all(map(self._is_met, need.in_force(self._is_met)))
+        return self._holds(need, lambda offer: self.chosen.get(offer.name) is offer)
 
-    def _is_offered(self, need: Requirement) -> bool:
+    def _holds(self, need: Requirement, counts: Callable[[Offer], bool]) -> bool:
+        """Whether the archives that count meet a requirement."""
         if isinstance(need, Relation) or need.operator in _SINGLE:
-            return bool(self._candidates(need))
+            return any(map(counts, self._candidates(need)))
         if need.operator == "or":
-            return any(map(self._is_offered, need.operands))
-        return all(map(self._is_offered, need.in_force(self._is_met)))
+            return any(self._holds(choice, counts) for choice in need.operands)
+        return all(self._holds(part, counts) for part in need.in_force(self._is_met))
 
     def _candidates(self, need: Requirement) -> list[Offer]:
         """The archives that meet a requirement on their own."""
