@@ -8,7 +8,8 @@ from rocmpack.lint import runner
 from rocmpack.messages import printable, some
 from rocmpack.needs.application import Application
 from rocmpack.needs.output import wrapped
-from rocmpack.plan.depends import own_interpreter, system_interpreter
+from rocmpack.plan.uses import own_interpreter
+from rocmpack.system.distros import system_interpreter
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.tree.paths import parent
 

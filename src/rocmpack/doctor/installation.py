@@ -7,11 +7,10 @@ from typing import Literal
 from msgspec import Struct
 
 from rocmpack.doctor.machine import Machine
-from rocmpack.lint.contents import VENDORS
 from rocmpack.messages import RocmpackError
 from rocmpack.system.loader import SYSTEM_DIRECTORIES
 from rocmpack.system.release import Release, read_release, upstream_prefix, version_order
-from rocmpack.system.rocm import installations, is_rocm_name, rocm_library
+from rocmpack.system.rocm import VENDORS, installations, is_rocm_name, rocm_library
 from rocmpack.tree.entry import Entry, library_stem
 from rocmpack.tree.paths import BUILD_IDS, PREFIX, basename, parent, within
 

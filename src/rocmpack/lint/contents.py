@@ -1,8 +1,8 @@
 """The facts that the content rules judge: of a plan, of built packages or of an installation."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 
 from msgspec import Struct, structs
 
@@ -13,6 +13,7 @@ from rocmpack.plan.loader import public_libraries
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.unpack import Clash, moved
+from rocmpack.plan.uses import TO_LOAD, Use, Uses, icd_driver, is_icd, reachable, users_in
 from rocmpack.recipe.schema import Recipe
 from rocmpack.render.metadata import added
 from rocmpack.system.ldconfig import listed_directories
@@ -20,11 +21,9 @@ from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
 from rocmpack.system.relations import related_name
 from rocmpack.system.release import Release, upstream_prefix
 from rocmpack.system.rocm import layout
-from rocmpack.tree.entry import Elf, Entry, is_library, library_stem, soname_of
-from rocmpack.tree.paths import PREFIX, basename, parent, shown
-from rocmpack.tree.tree import Route, Tree, add_directories, library_names
-
-VENDORS = "/etc/OpenCL/vendors"
+from rocmpack.tree.entry import Elf, Entry
+from rocmpack.tree.paths import PREFIX, shown
+from rocmpack.tree.tree import Tree, add_directories, library_names
 
 
 class Origin(Struct, frozen=True):
@@ -56,92 +55,74 @@ class Contents(Struct, frozen=True, dict=True):
     workload: Workload | None = None  # what an installation is examined for
     library_path: Sequence[str] = ()  # an installation's LD_LIBRARY_PATH
 
-    @property
-    def archive_word(self) -> str:
-        return self.format or "archive"
-
     # Packages
 
     def owner(self, path: str) -> str:
         return self.owners.get(path, "")
 
-    def installed_with(self, package: str) -> frozenset[str]:
+    def installed_with(self, package: str) -> set[str]:
         """A package, with the siblings that it requires and those that they require."""
-        return self._closures.get(package) or frozenset([package])
+        return self._closures.get(package) or {package}
 
     def is_installed_with(self, package: str, path: str) -> bool:
         owner = self.owner(path)
         return not owner or not package or owner in self.installed_with(package)
 
-    def absent_step(self, package: str, route: Route | None) -> str:
-        """The first thing on a route that a package and its dependencies do not bring."""
-        for step in _steps(route):
-            if not self.is_installed_with(package, step):
-                return step
-        return ""
+    def absent_uses(self) -> Iterator[tuple[Use, str]]:
+        """Each use that is met only with a package that is not required, and the path it lacks."""
+        if not self.owners or len(self.packages) < 2:
+            return
+        alone = cache(self._uses_alone)
+        for use in self.uses.all(*TO_LOAD):
+            package = self.owner(use.user)
+            absent = [path for path in use.paths if not self.is_installed_with(package, path)]
+            if not absent:
+                continue
+            # Without that package, the search may go on and find another copy.
+            again = alone(package).of(self.tree.entries[use.user], use.kind)
+            if not any(other.name == use.name and other.paths for other in again):
+                yield use, absent[0]
 
-    def devel_step(self, route: Route | None) -> str:
-        """The first thing on a route that is only there with devel installed."""
-        return next((step for step in _steps(route) if step in self.devel), "")
-
-    def alone(self, package: str) -> "Contents":
-        """What a user has who asks for only this package."""
+    def _uses_alone(self, package: str) -> Uses:
         present = self.installed_with(package)
-        if present not in self._subsets:
-            owners = {path: owner for path, owner in self.owners.items() if owner in present}
-            entries = {path: self.tree.entries[path] for path in owners}
-            add_directories(entries, owners)
-            self._subsets[present] = structs.replace(self, tree=Tree(entries), owners=owners)
-        return self._subsets[present]
+        own = [path for path, owner in self.owners.items() if owner in present]
+        entries = {path: self.tree.entries[path] for path in own}
+        add_directories(entries, own)
+        return structs.replace(self, tree=Tree(entries)).uses
 
     @cached_property
-    def _subsets(self) -> dict[frozenset[str], "Contents"]:
-        return {}
-
-    @cached_property
-    def _closures(self) -> dict[str, frozenset[str]]:
+    def _closures(self) -> dict[str, set[str]]:
         required = _required_siblings(self.packages)
-        closures = {}
-        for name in required:
-            reached = {name}
-            waiting = [name]
-            while waiting:
-                siblings = required[waiting.pop()] - reached
-                reached |= siblings
-                waiting += siblings
-            closures[name] = frozenset(reached)
-        return closures
+        return {name: reachable([name], required.__getitem__) for name in required}
 
     # Files
 
     @cached_property
+    def _users(self) -> list[Entry]:
+        return users_in(self.tree)
+
+    @cached_property
     def binaries(self) -> list[tuple[Entry, Elf]]:
-        found = [(entry, entry.elf) for entry in self.tree.entries.values() if entry.elf]
-        return sorted(found, key=lambda binary: binary[0].path)
+        return [(entry, entry.elf) for entry in self._users if entry.elf]
 
     @cached_property
     def links(self) -> list[str]:
-        return sorted(path for path, entry in self.tree.entries.items() if entry.kind == "link")
+        return [entry.path for entry in self._users if entry.kind == "link"]
 
-    @cached_property
+    @property
     def settings(self) -> list[Entry]:
         """The few small files whose text is known."""
-        found = [entry for entry in self.tree.entries.values() if entry.text]
-        return sorted(found, key=lambda entry: entry.path)
+        return [entry for entry in self._users if entry.text]
 
-    @cached_property
+    @property
     def interpreted(self) -> list[Entry]:
-        return [entry for entry in self.tree.entries.values() if entry.interpreter]
+        return [entry for entry in self._users if entry.interpreter]
 
     @cached_property
     def icds(self) -> dict[str, str]:
         """Each OpenCL ICD file, with the library that it names."""
-        icds = {}
-        for path in sorted(path for path in self.tree.entries if path.startswith(VENDORS)):
-            if path.endswith(".icd") and parent(path) == VENDORS:
-                icd = self.tree.resolve(path)
-                icds[path] = icd.text.strip().partition("\n")[0].strip() if icd else ""
-        return icds
+        icds = sorted(filter(is_icd, self.tree.entries))
+        return {path: icd_driver(path, self.tree) for path in icds}
 
     @cached_property
     def prefixes(self) -> list[str]:
@@ -155,42 +136,16 @@ class Contents(Struct, frozen=True, dict=True):
 
     @cached_property
     def library_names(self) -> list[tuple[str, Entry]]:
-        return sorted(library_names(self.tree), key=lambda named: named[0])
-
-    @cached_property
-    def runtime_stems(self) -> set[str]:
-        return {
-            library_stem(soname_of(entry))
-            for entry, _ in self.binaries
-            if is_library(entry) and entry.path not in self.devel
-        }
+        return list(library_names(self.tree, self._users))
 
     @cached_property
     def kernels(self) -> list[Kernels]:
         return kernels_in(self.tree)
 
-    def sonames_like(self, name: str) -> list[str]:
-        """The sonames that the packages have of the same library."""
-        stem = library_stem(name)
-        if not stem:
-            return []
-        sonames = {
-            soname_of(library)
-            for path, library in self.library_names
-            if library_stem(basename(path)) == stem
-        }
-        return sorted(sonames)
-
     @cached_property
     def loader_entries(self) -> dict[str, str]:
         """Each directory as it is listed, with the file that lists it."""
         return listed_directories(self.tree)
-
-    @cached_property
-    def listing_files(self) -> dict[str, str]:
-        """The same, by the real directory."""
-        listed = self.loader_entries.items()
-        return {self.tree.route(directory).end: file for directory, file in listed}
 
     @cached_property
     def exported(self) -> list[str]:
@@ -200,13 +155,17 @@ class Contents(Struct, frozen=True, dict=True):
 
     @cached_property
     def public(self) -> dict[str, set[str]]:
-        return public_libraries(self.tree, self.recipe.loader)
+        return public_libraries(self.library_names, self.recipe.loader)
 
     @cached_property
     def loader(self) -> Loader:
         """It searches public directories even without an entry, so that one is missed only once."""
         directories = dict.fromkeys([*self.exported, *sorted(self.public)])
         return Loader(self.tree, directories, library_path=self.library_path)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(self.loader, self.prefix)
 
 
 def _required_siblings(packages: Sequence[Origin]) -> dict[str, set[str]]:
@@ -224,10 +183,6 @@ def _required_siblings(packages: Sequence[Origin]) -> dict[str, set[str]]:
     return required
 
 
-def _steps(route: Route | None) -> tuple[str, ...]:
-    return (*route.links, route.end) if route else ()
-
-
 def contents_of(plan: Plan) -> Contents:
     owners: dict[str, str] = {}
     devel: set[str] = set()
@@ -236,11 +191,8 @@ def contents_of(plan: Plan) -> Contents:
         if package.kind == "devel":
             devel.update(package.paths)
     defaults = {rule.name for rule in layout().rules if rule.role == "devel"}
-    clashes = [
-        clash
-        for clash in plan.unpacked.clashes
-        if moved(clash.path, plan.unpacked.moves) in plan.placements
-    ]
+    unpacked = plan.unpacked
+    clashes = [clash for clash in unpacked.clashes if moved(clash.path, unpacked.moves) in owners]
     return Contents(
         tree=plan.tree,
         devel=devel,
@@ -251,7 +203,7 @@ def contents_of(plan: Plan) -> Contents:
         release=plan.release,
         recipe=plan.recipe,
         owners=owners,
-        format=plan.lock.pins.format,
+        format=plan.lock.pins.noun,
     )
 
 

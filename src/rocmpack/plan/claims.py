@@ -9,10 +9,9 @@ from msgspec import Struct
 from rocmpack.gpu.files import gpus_with_files, listed
 from rocmpack.gpu.targets import family_of, in_order, narrowed
 from rocmpack.plan.classify import is_extra
-from rocmpack.plan.host import AMD_GPU_IDS, loader_entries, reads_gpu_ids
-from rocmpack.plan.uses import Reach
+from rocmpack.plan.draft import Draft
 from rocmpack.recipe.schema import Claim, in_force
-from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.paths import basename
 from rocmpack.tree.patterns import PathIndex, matches_any
 
 
@@ -28,10 +27,8 @@ class Claimed(Struct, frozen=True):
 class Claims:
     """Takes files, links and empty directories. Other directories follow what they hold."""
 
-    def __init__(self, reach: Reach, empty: Collection[str]) -> None:
-        self._reach = reach
-        self._draft = reach.draft
-        self._empty = empty
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
         self.taken: dict[str, str] = {}  # each path, with the part of a claim that took it
         self.shares: list[Claimed] = []
         self.unmatched: list[tuple[Claim, str]] = []  # an item, or a whole claim by its name
@@ -71,20 +68,10 @@ class Claims:
         return matches
 
     def _with_needs(self, name: str) -> list[str]:
-        """A library's closure, and the files outside the prefix by which it is found and works."""
-        named = self._reach.libraries([name]) or self._called(name)
-        paths = sorted(self._reach.closure(named))
-        entries = [self._draft.entries[path] for path in paths]
-        if any(parent(path) in self._reach.directories for path in paths):
-            paths += loader_entries(self._draft)
-        if AMD_GPU_IDS in self._draft.entries and any(map(reads_gpu_ids, entries)):
-            paths.append(AMD_GPU_IDS)
-        return paths
-
-    def _called(self, name: str) -> list[str]:
-        """The libraries that a name or a glob stands for, wherever they lie."""
-        paths = [path for path, _ in self._reach.library_names]
-        return [path for path in paths if matches_any(basename(path), [name])]
+        """The library that the loader finds, or else all that a name or a glob stands for."""
+        uses = self._draft.uses
+        called = (path for path in uses.library_names if matches_any(basename(path), [name]))
+        return sorted(uses.closure(uses.libraries([name]) or called))
 
     def _by_group(self, claim: Claim) -> dict[str, dict[str, str]]:
         """The files of each GPU or family, less those that two of them share."""
@@ -134,4 +121,4 @@ class Claims:
     @cached_property
     def _index(self) -> PathIndex:
         files = (path for path, entry in self._draft.entries.items() if entry.kind != "dir")
-        return PathIndex([*files, *self._empty])
+        return PathIndex([*files, *self._draft.empty])

@@ -1,7 +1,7 @@
 """The role of each file: the recipe's rules first, then the defaults."""
 
 from rocmpack.plan.draft import Draft, Placement
-from rocmpack.plan.uses import Reach
+from rocmpack.plan.uses import TO_LOAD
 from rocmpack.recipe.schema import in_force
 from rocmpack.system.rocm import default_rule, layout
 from rocmpack.tree.entry import Entry, Role, is_library
@@ -14,20 +14,17 @@ FOLLOWS_TARGET = "follows-target"
 NEEDED_BY_RUNTIME = "needed-by-runtime"
 
 
-def classify(draft: Draft) -> set[str]:
-    """Give every entry its role. Returns the directories that are empty upstream and stay."""
-    directories = [entry for entry in draft.entries.values() if entry.kind == "dir"]
-    empty = [entry for entry in directories if _is_empty_upstream(draft, entry.path)]
-    files = [entry for entry in draft.entries.values() if entry.kind != "dir"]
-    for entry in files + empty:
-        if decision := draft.recipe_rule(entry.path) or _default_decision(entry):
-            draft.decide(entry.path, *decision)
-    staying = {entry.path for entry in empty} & draft.entries.keys()
-    return {path for path in staying if within(path, PREFIX) or draft.recipe_rule(path)}
-
-
-def _is_empty_upstream(draft: Draft, directory: str) -> bool:
-    return not draft.holds_anything(directory) and bool(draft.placements[directory].archive)
+def classify(draft: Draft) -> None:
+    """Give each file and link its role, and each directory that is empty upstream."""
+    filled = set(draft.children)
+    for path, placement in list(draft.placements.items()):
+        if placement.entry.kind == "dir":
+            if path in filled or not placement.archive:
+                continue
+            if within(path, PREFIX) or draft.recipe_rule(path):
+                draft.empty.add(path)
+        if decision := draft.recipe_rule(path) or _default_decision(placement.entry):
+            draft.decide(path, *decision)
 
 
 def _default_decision(entry: Entry) -> tuple[Role, str] | None:
@@ -63,37 +60,26 @@ def is_extra(placement: Placement) -> bool:
     return any(rule.whole and rule.name == placement.rule for rule in layout().rules)
 
 
-def take_back_needed(reach: Reach) -> None:
+def take_back_needed(draft: Draft) -> None:
     """An extra is runtime after all if runtime needs it, or the recipe names it."""
-    draft = reach.draft
-    active = [draft.placements[entry.path] for entry in draft.active()]
-    # Any other link follows its target instead.
-    leading = [found for found in active if found.entry.kind == "file" or found.is_by_recipe]
-    pending = [found.entry.path for found in leading if found.role == "runtime"]
-
-    def take_back(paths: list[str]) -> None:
-        for path in paths:
-            if is_extra(draft.placements[path]):
-                draft.decide(path, "runtime", NEEDED_BY_RUNTIME)
-                pending.append(path)
-
-    take_back(_named_by_recipe(reach))
-    while pending:
-        take_back(reach.used_by(draft.entries[pending.pop()]))
-
-
-def _named_by_recipe(reach: Reach) -> list[str]:
-    recipe = reach.draft.recipe
-    paths = []
-    for wanted in filter(None, (recipe.expect, recipe.keep)):
-        paths += reach.libraries(wanted.libraries)
+    needed = []
+    for wanted in filter(None, (draft.recipe.expect, draft.recipe.keep)):
+        needed += draft.uses.libraries(wanted.libraries)
         for pattern in wanted.paths:
-            paths += reach.matching(pattern)
-    return paths
+            needed += draft.uses.matching(pattern)
+    for entry in draft.active():
+        placement = draft.placements[entry.path]
+        # Any other link follows its target instead.
+        if placement.role == "runtime" and (entry.kind == "file" or placement.is_by_recipe):
+            needed += draft.uses.paths(entry, *TO_LOAD, "opened")
+    for path in needed:  # it grows as extras come back
+        if is_extra(draft.placements[path]):
+            draft.decide(path, "runtime", NEEDED_BY_RUNTIME)
+            needed += draft.uses.paths(draft.entries[path], *TO_LOAD, "opened")
 
 
-def remove_emptied_directories(draft: Draft, empty: set[str]) -> None:
+def remove_emptied_directories(draft: Draft) -> None:
     directories = [path for path, entry in draft.entries.items() if entry.kind == "dir"]
     for path in sorted(directories, reverse=True):  # each before the one that holds it
-        if not draft.holds_anything(path) and path not in empty and path != PREFIX:
+        if not draft.children.get(path) and path not in draft.empty and path != PREFIX:
             draft.forget(path)

@@ -1,19 +1,27 @@
-"""What a package needs from the distro, as sonames and interpreters. Names come in at render."""
+"""What each package needs from the distro, as sonames and interpreters. Names come in at render."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from rocmpack.system.distros import Provider, distros, system_libraries
-from rocmpack.system.loader import Loader
-from rocmpack.system.outside import DistroPackage, is_optional_link
+from rocmpack.lock.pins import Pin
+from rocmpack.plan.draft import Draft
+from rocmpack.plan.host import ICD
+from rocmpack.plan.uses import Use
+from rocmpack.system import outside
+from rocmpack.system.distros import Provider, is_provided, system_interpreter
+from rocmpack.system.outside import DistroPackage
 from rocmpack.system.release import version_order
+from rocmpack.system.rocm import AMD_GPU_IDS
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, basename, parent
-from rocmpack.tree.tree import Route, Tree
 
 UNRESOLVED_SONAME = "unresolved-soname"
-_ELF_LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/usr/lib64/ld-linux-x86-64.so.2")
+
+# A file that is of no use without a library of the distro's.
+_IMPLIED = {ICD: "libOpenCL.so.1", AMD_GPU_IDS: "libdrm_amdgpu.so.1"}
+
+_Wanted = set[DistroPackage]
 
 
 class Dependencies(Struct, frozen=True):
@@ -24,49 +32,79 @@ class Dependencies(Struct, frozen=True):
     optional: tuple[DistroPackage, ...] = ()
 
 
-def needs_of(entries: Iterable[Entry], loader: Loader, also: Iterable[str] = ()) -> Dependencies:
-    sonames = set(also)
-    versions: set[str] = set()
-    interpreters = set()
-    for entry in entries:
-        if entry.elf:
-            unmet = (name for name in entry.elf.needed if not loader.find(name, entry))
-            sonames.update(name for name in unmet if not is_optional_link(entry.path, name))
-            versions.update(entry.elf.versions)
-        elif entry.interpreter and (provider := system_interpreter(entry.interpreter)):
-            interpreters.add(provider)
+def needs_by_package(
+    draft: Draft, archives: Mapping[str, Collection[str]], sources: Sequence[Pin]
+) -> dict[str, Dependencies]:
+    """`archives` has those that each package's files come from."""
+    code: dict[str, list[Entry]] = defaultdict(list)
+    with_code = defaultdict(set)
+    for entry in draft.active():
+        if entry.kind == "file":
+            placement = draft.placements[entry.path]
+            code[placement.package].append(entry)
+            with_code[placement.archive].add(placement.package)
+
+    # What an archive requires goes with its binaries and scripts, or else with its other files.
+    asked: dict[str, _Wanted] = defaultdict(set)
+    for pin in sources:
+        with_files = {name for name in archives if pin.name in archives[name]}
+        for name in with_code[pin.name] or with_files or {draft.recipe.name}:
+            asked[name].update(_required_by(pin))
+    return {name: _needs(draft, name, code[name], asked[name]) for name in archives}
+
+
+def _needs(draft: Draft, package: str, code: list[Entry], asked: _Wanted) -> Dependencies:
+    sonames = set(_implied(draft, package))
+    wanted = set(asked)
+    for use in _unmet(draft, code):
+        if use.kind == "opened":
+            wanted.update(outside.for_opened(use.name))
+        elif optional := outside.for_optional_link(use.user, use.name):
+            wanted.add(optional)
+        elif not _is_waived(draft, use.name):
+            sonames.add(use.name)
+    versions = {version for entry in code if entry.elf for version in entry.elf.versions}
+    started = {entry.interpreter for entry in code if not entry.elf}
+    interpreters = set(filter(None, map(system_interpreter, started)))
     return Dependencies(
         sonames=tuple(sorted(sonames)),
-        versions=_highest_versions(versions, sonames),
+        versions=tuple(_highest_versions(versions, sonames)),
         interpreters=tuple(sorted(interpreters, key=lambda provider: provider.arch)),
+        required=tuple(sorted(need for need in wanted if not need.reason)),
+        optional=tuple(sorted(need for need in wanted if need.reason)),
     )
 
 
-def _highest_versions(needs: set[str], sonames: Collection[str]) -> tuple[tuple[str, str], ...]:
+def _unmet(draft: Draft, code: list[Entry]) -> Iterator[Use]:
+    for entry in code:
+        yield from (use for use in draft.uses.of(entry, "linked", "opened") if not use.paths)
+
+
+def _implied(draft: Draft, package: str) -> Iterator[str]:
+    for path, soname in _IMPLIED.items():
+        if path in draft.placements and draft.placements[path].package == package:
+            yield soname
+    if package == draft.recipe.name:
+        yield from (name for name in draft.replaced if not outside.is_bundled_for_tests(name))
+
+
+def _is_waived(draft: Draft, soname: str) -> bool:
+    if is_provided(soname, draft.recipe.sonames):
+        return False
+    return draft.recipe.waives(draft.release, UNRESOLVED_SONAME, soname)
+
+
+def _highest_versions(needs: set[str], sonames: set[str]) -> Iterator[tuple[str, str]]:
     """Each of `needs` reads like `libc.so.6:GLIBC_2.34`."""
     by_family = {need.rpartition("_")[0]: need for need in sorted(needs, key=version_order)}
-    highest = []
     for need in sorted(by_family.values()):
         soname, _, version = need.rpartition(":")
         if soname in sonames:
-            highest.append((soname, version))
-    return tuple(highest)
+            yield soname, version
 
 
-def system_interpreter(interpreter: str) -> Provider | None:
-    """Who provides `/usr/bin/perl` or `/usr/bin/env perl`."""
-    if interpreter in _ELF_LOADERS:
-        return system_libraries()[basename(interpreter)]
-    program, _, named = interpreter.partition(" ")
-    if parent(program) not in ("/bin", "/usr/bin"):
-        return None
-    for provider in distros().interpreters:
-        if basename(named or program) in provider.names:
-            return provider
-    return None
-
-
-def own_interpreter(interpreter: str, tree: Tree) -> Route | None:
-    program, _, named = interpreter.partition(" ")
-    places = [f"{PREFIX}/bin/{named}", f"/usr/bin/{named}"] if named else [program]
-    return next((route for route in map(tree.route, places) if route.entry), None)
+def _required_by(pin: Pin) -> list[DistroPackage]:
+    """Lint reports the names that are not known."""
+    packages = [outside.for_requirement(name) for name in pin.requires]
+    packages += [outside.for_requirement(name, is_weak=True) for name in pin.recommends]
+    return [package for package in packages if package and (package.arch or package.fedora)]

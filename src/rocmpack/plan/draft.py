@@ -3,18 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec import Struct, structs
 
 from rocmpack.gpu.files import data_targets, is_shared
 from rocmpack.messages import RocmpackError
+from rocmpack.plan.uses import Uses, users_in
 from rocmpack.recipe.schema import Recipe, in_force
+from rocmpack.system.loader import Loader
 from rocmpack.system.release import Release
-from rocmpack.tree.entry import Entry, Role, is_library
+from rocmpack.tree.entry import Entry, Role
 from rocmpack.tree.paths import ancestors, parent, shown
 from rocmpack.tree.patterns import Patterns
-from rocmpack.tree.tree import Tree, relative_target
+from rocmpack.tree.tree import Tree, library_names, relative_target
 
 UNCLAIMED = "unclaimed"
 RECIPE_RULE = "recipe rule"
@@ -56,17 +58,16 @@ class Draft:
         self.release = release
         self.placements = placements
         self.dropped: list[Placement] = []
+        self.empty: set[str] = set()  # the directories that are empty upstream, and stay
+        self.replaced: set[str] = set()  # the sonames whose bundled copies gave way to the distro's
+        self.loader_directories: list[str] = []
         self.entries = {path: placement.entry for path, placement in placements.items()}
         self.tree = Tree(self.entries)
         # Most steps are about the few hundred entries that lead to others, so those are kept apart.
-        self._active = {
-            path: entry
-            for path, entry in self.entries.items()
-            if entry.kind == "link" or entry.elf or entry.interpreter
-        }
+        self._active = {entry.path: entry for entry in users_in(self.tree) if not entry.text}
         self.children: dict[str, set[str]] = defaultdict(set)  # the paths in each directory
         for path in placements:
-            self.children[parent(path)].add(path)
+            self.children[path.rpartition("/")[0]].add(path)
         self._rules = [
             (pattern, rule.role)
             for rule in in_force(recipe.rule, release)
@@ -78,9 +79,7 @@ class Draft:
 
     def recipe_rule(self, path: str) -> tuple[Role, str] | None:
         """The role that the recipe gives a path, and the name of that rule."""
-        if not self._rules:
-            return None
-        index = self._patterns.first(path)
+        index = self._patterns.first(path) if self._rules else None
         if index is None:
             return None
         pattern, role = self._rules[index]
@@ -95,9 +94,6 @@ class Draft:
             found += self.children.get(held, ())
         return sorted(found)
 
-    def holds_anything(self, directory: str) -> bool:
-        return bool(self.children.get(directory))
-
     def active(self) -> list[Entry]:
         """The links, binaries and scripts."""
         return list(self._active.values())
@@ -109,10 +105,17 @@ class Draft:
         return [entry for entry in self._active.values() if entry.kind == "link"]
 
     def library_names(self) -> list[tuple[str, Entry]]:
-        """Every path that leads to a shared library, with that library."""
-        ends = {link.path: self.tree.resolve(link.path) for link in self.links()}
-        ends |= {entry.path: entry for entry in self.binaries()}
-        return [(path, end) for path, end in ends.items() if end and is_library(end)]
+        return list(library_names(self.tree, self._active.values()))
+
+    def graph(self, directories: Sequence[str]) -> Uses:
+        """What each path uses, for as long as nothing changes."""
+        loader = Loader(self.tree, directories)
+        return Uses(loader, component_at=lambda path: component_of(self.placements[path].archive))
+
+    @cached_property
+    def uses(self) -> Uses:
+        """The graph of the finished tree. Nothing may ask for it earlier."""
+        return self.graph(self.loader_directories)
 
     # Changes
 
@@ -132,6 +135,7 @@ class Draft:
         del self.placements[path]
         del self.entries[path]
         self._active.pop(path, None)
+        self.empty.discard(path)
         self.children[parent(path)].remove(path)
 
     def change(self, entry: Entry) -> None:
@@ -165,7 +169,7 @@ class Draft:
         self.children[parent(entry.path)].add(entry.path)
         self.placements[entry.path] = placement
         self.entries[entry.path] = entry
-        if entry.kind == "link" or entry.elf or entry.interpreter or entry.path in self._active:
+        if entry.target or entry.elf or entry.interpreter or entry.path in self._active:
             self._active[entry.path] = entry
 
     def _add_directories_above(self, path: str) -> None:

@@ -12,9 +12,9 @@ from rocmpack.gpu.targets import targets_to_keep
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.slim import is_left_whole, pruned_entry
-from rocmpack.recipe.schema import TextEdit, in_force
+from rocmpack.recipe.schema import in_force
 from rocmpack.system.distros import distros
-from rocmpack.tree.entry import Entry
+from rocmpack.tree.entry import Entry, interpreter_of
 from rocmpack.tree.paths import installed, shown
 from rocmpack.tree.patterns import PathIndex, Patterns
 
@@ -55,20 +55,12 @@ class Edits(Struct, frozen=True):
     def paths(self) -> set[str]:
         return {path for edit in self.in_order for path in edit.paths}
 
-    @property
-    def stack_flags(self) -> dict[str, int]:
-        edits = [edit for edit in self.in_order if isinstance(edit, ClearStackFlag)]
-        return {path: edit.offset for edit in edits for path in edit.paths}
-
-    @property
-    def interpreters(self) -> dict[str, str]:
-        edits = [edit for edit in self.in_order if isinstance(edit, SetInterpreter)]
-        return {path: edit.interpreter for edit in edits for path in edit.paths}
+    def paths_of(self, kind: type[Edit]) -> list[str]:
+        return [path for edit in self.in_order if isinstance(edit, kind) for path in edit.paths]
 
     @property
     def pruned(self) -> list[str]:
-        edits = [edit for edit in self.in_order if isinstance(edit, Prune)]
-        return [path for edit in edits for path in edit.paths]
+        return self.paths_of(Prune)
 
 
 def plan_edits(draft: Draft) -> Edits:
@@ -81,12 +73,9 @@ def plan_edits(draft: Draft) -> Edits:
 
 
 def _replace_texts(draft: Draft) -> Iterator[ReplaceText]:
-    edits = in_force(draft.recipe.edit, draft.release)
-    if not edits:
-        return
     packaged = PathIndex(draft.entries)
     dropped = PathIndex(placement.entry.path for placement in draft.dropped)
-    for edit in edits:
+    for edit in in_force(draft.recipe.edit, draft.release):
         paths = _files_to_edit(draft, packaged, edit.paths)
         if not paths and any(map(dropped.matching, edit.paths)):
             continue  # what it would mend is left out
@@ -94,7 +83,9 @@ def _replace_texts(draft: Draft) -> Iterator[ReplaceText]:
             entry = draft.entries[path]
             _refuse_binary(draft, entry)
             text = entry.text.replace(edit.old, edit.new)
-            draft.change(structs.replace(entry, text=text, interpreter=_edited_start(entry, edit)))
+            first_line = f"#!{entry.interpreter}\n".replace(edit.old, edit.new)
+            interpreter = entry.interpreter and interpreter_of(first_line)
+            draft.change(structs.replace(entry, text=text, interpreter=interpreter))
         yield ReplaceText(tuple(paths), edit.old, edit.new)
 
 
@@ -114,15 +105,6 @@ def _refuse_binary(draft: Draft, entry: Entry) -> None:
             f"{draft.recipe.path}: [[edit]] names {shown(entry.path)}, which is a binary",
             "narrow its paths to text files; to replace a whole file, use [[file]]",
         )
-
-
-def _edited_start(entry: Entry, edit: TextEdit) -> str:
-    """A script's interpreter after an edit, which may well be meant to change it."""
-    if not entry.interpreter:
-        return ""
-    line = f"#!{entry.interpreter}\n".replace(edit.old, edit.new).partition("\n")[0]
-    words = [word for word in line.removeprefix("#!").split() if not word.startswith("-")]
-    return " ".join(words[:2]) if line.startswith("#!") else ""
 
 
 def _set_interpreters(draft: Draft) -> Iterator[SetInterpreter]:

@@ -1,15 +1,13 @@
 """The files outside the prefix that make an installation work, in place of AMD's scripts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from rocmpack.plan.draft import Draft
+from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS
 from rocmpack.tree.entry import Entry, library_stem
 from rocmpack.tree.paths import PREFIX, basename
-from rocmpack.tree.tree import Tree, library_names
 
-LOADER_ENTRIES = "/etc/ld.so.conf.d"
-ICD = "/etc/OpenCL/vendors/amdocl64.icd"
-AMD_GPU_IDS = "/opt/amdgpu/share/libdrm/amdgpu.ids"
+ICD = f"{VENDORS}/amdocl64.icd"
 SYSTEM_GPU_IDS = "/usr/share/libdrm/amdgpu.ids"
 LICENCES = "/usr/share/licenses"
 DOCS = "share/doc/"
@@ -20,32 +18,19 @@ _EXTEND_PATH = (
 )
 
 
-def loader_entries(draft: Draft) -> list[str]:
-    """rocmpack's own, and any that the recipe adds."""
-    return [path for path in draft.under(LOADER_ENTRIES) if draft.entries[path].kind != "dir"]
-
-
-def add_system_files(draft: Draft, directories: Sequence[str]) -> None:
+def add_system_files(draft: Draft) -> None:
     name = draft.recipe.name
-    if directories:
-        text = "".join(f"{directory}\n" for directory in directories)
-        draft.add_file(f"{LOADER_ENTRIES}/{name}.conf", text, "loader-entry")
+    if draft.loader_directories:
+        text = "".join(f"{directory}\n" for directory in draft.loader_directories)
+        draft.add_file(f"/etc/ld.so.conf.d/{name}.conf", text, "loader-entry")
     if driver := driver_among(draft.library_names()):
         draft.add_file(ICD, f"{driver}\n", "opencl-icd")
     profile = _SET_ROOT
     if f"{PREFIX}/bin" in draft.entries:
         profile += _EXTEND_PATH
     draft.add_file(f"/etc/profile.d/{name}.sh", profile, "profile")
-    if any(map(reads_gpu_ids, draft.binaries())):
+    if any(entry.elf and AMD_GPU_IDS in entry.elf.opens for entry in draft.binaries()):
         draft.add_link(AMD_GPU_IDS, SYSTEM_GPU_IDS, "gpu-ids-link")
-
-
-def reads_gpu_ids(entry: Entry) -> bool:
-    return entry.elf is not None and AMD_GPU_IDS in entry.elf.opens
-
-
-def opencl_driver(tree: Tree) -> str:
-    return driver_among(library_names(tree))
 
 
 def driver_among(libraries: Iterable[tuple[str, Entry]]) -> str:

@@ -1,7 +1,6 @@
 """Symbolic links: making upstream's survive the move, and adding those that it omits."""
 
 import posixpath
-from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -75,15 +74,12 @@ def add_soname_links(draft: Draft) -> None:
             draft.add_link(f"{parent(library.path)}/{soname}", library.path, "soname-link")
 
 
-def add_bare_links(draft: Draft, directories: Sequence[str]) -> None:
+def add_bare_links(draft: Draft) -> None:
     """Applications open `libfoo.so`. Where upstream has none, it leads to the highest major."""
-    exported = {
-        path: library for path, library in draft.library_names() if parent(path) in directories
-    }
+    directories = draft.loader_directories
+    exported = {path: end for path, end in draft.library_names() if parent(path) in directories}
     taken = set(map(basename, exported))
-    newest_first = sorted(
-        exported, key=lambda path: (version_order(basename(path)), path), reverse=True
-    )
+    newest_first = sorted(exported, key=lambda path: (version_order(basename(path)), path))[::-1]
     for path in newest_first:
         name = basename(path)
         stem = library_stem(name)
@@ -125,8 +121,9 @@ def add_compiler_links(draft: Draft) -> None:
 
 def amd_prefix(lock: Lock) -> str:
     """Where AMD installs a release. A tarball does not say, but its contents are the same."""
-    if lock.pins.prefix != PREFIX or lock.pins.format != "tarball":
-        return lock.pins.prefix
+    source = lock.pins.main
+    if source.prefix != PREFIX or not source.is_bare_tree:
+        return source.prefix
     if lock.release >= _FIRST_WITH_CORE:
         return f"{PREFIX}/core-{lock.release.series}"
     return f"{PREFIX}-{lock.release}"

@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from rocmpack.lock.pins import Lock, Pin
-from rocmpack.messages import RocmpackError
-from rocmpack.plan import classify, links, loader, slim
 from rocmpack.plan.builds import Build
+from rocmpack.plan.depends import needs_by_package
 from rocmpack.plan.draft import Draft, Placement
-from rocmpack.plan.edits import Edits, plan_edits
-from rocmpack.plan.host import add_system_files
+from rocmpack.plan.edits import Edits
 from rocmpack.plan.licences import licences_of_package
-from rocmpack.plan.needs import needs_by_package
 from rocmpack.plan.packages import Package
-from rocmpack.plan.slim import drops_the_rest, keep_only
+from rocmpack.plan.shape import shape
+from rocmpack.plan.slim import drops_the_rest
 from rocmpack.plan.split import split
 from rocmpack.plan.unpack import Unpacked, unpack
-from rocmpack.plan.uses import Reach
+from rocmpack.plan.uses import Uses, reachable
 from rocmpack.recipe.schema import Claim, Recipe
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
@@ -33,6 +31,7 @@ class Plan(Struct, frozen=True):
     dropped: list[Placement]
     tree: Tree
     loader_directories: list[str]
+    uses: Uses
     packages: Mapping[str, Package]  # runtime, then devel, then those that the recipe claims
     claimed_by: Mapping[str, str]  # the pattern, library or GPUs that took each claimed path
     unmatched_claims: list[tuple[Claim, str]]  # and the part of each that takes nothing
@@ -70,12 +69,7 @@ class Plan(Struct, frozen=True):
 
     def with_required(self, *names: str) -> list[str]:
         """These packages, and the siblings that the package manager installs with them."""
-        reached = set(names)
-        pending = list(names)
-        while pending:
-            new = set(self.packages[pending.pop()].requires) - reached
-            reached |= new
-            pending += new
+        reached = reachable(names, lambda name: self.packages[name].requires)
         return [name for name in self.packages if name in reached]
 
     def entries_of(self, *names: str) -> dict[str, Entry]:
@@ -96,43 +90,10 @@ class Plan(Struct, frozen=True):
 
 def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     unpacked = unpack(recipe, lock, lock.pins.archives)
-    draft = Draft(recipe, lock.release, dict(unpacked.placements))
-    draft.dropped += unpacked.displaced
-    links.retarget_links(draft, unpacked, links.amd_prefix(lock))
-    upstream = Tree(dict(draft.entries))
-
-    empty = classify.classify(draft)
-    if recipe.slim.gfx:
-        slim.drop_other_gpus(draft)
-    classify.add_recipe_entries(draft)
-    links.add_soname_links(draft)
-    links.add_bitcode_directory(draft)
-    links.add_compiler_links(draft)
-
-    directories = loader.choose_directories(draft)
-    replaced = loader.drop_shadowing_libraries(draft, directories)
-    links.add_bare_links(draft, directories)
-    if recipe.keep:
-        keep_only(draft, recipe.keep, directories)
-    if drops_the_rest(recipe):
-        directories = loader.choose_directories(draft)
-        replaced.clear()
-        empty.clear()
-
-    empty &= draft.entries.keys()
-    classify.remove_emptied_directories(draft, empty)
-    while links.drop_dangling_links(draft, upstream):
-        classify.remove_emptied_directories(draft, empty)
-    _refuse_nothing_left(draft)
-    links.add_prefix_links(draft, links.amd_prefix(lock))
-    add_system_files(draft, directories)
-    edits = plan_edits(draft)
-
-    reach = Reach(draft, directories)
-    classify.take_back_needed(reach)
-    shares = split(reach, unpacked.placements, empty)
+    draft, edits = shape(recipe, lock, unpacked)
+    shares = split(draft, unpacked.placements)
     sources = _sources(draft, lock, shares.packages)
-    packages = _with_needs_and_licences(reach, lock, shares.packages, sources, replaced)
+    packages = _with_needs_and_licences(draft, lock, shares.packages, sources)
     takes_all = len(sources) == len(lock.pins.archives)
     build = Build(
         pkgbase=recipe.name,
@@ -149,7 +110,8 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         placements=draft.placements,
         dropped=draft.dropped,
         tree=draft.tree,
-        loader_directories=directories,
+        loader_directories=draft.loader_directories,
+        uses=draft.uses,
         packages=packages,
         claimed_by=shares.claimed_by,
         unmatched_claims=shares.unmatched,
@@ -160,23 +122,11 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     )
 
 
-def _refuse_nothing_left(draft: Draft) -> None:
-    placements = draft.placements.values()
-    if not any(placement.archive and placement.entry.kind != "dir" for placement in placements):
-        raise RocmpackError(
-            f"{draft.recipe.path} leaves out every file of {draft.release}",
-            "narrow the [[rule]] that drops them, or name something under [keep] that is there",
-        )
-
-
 def _with_needs_and_licences(
-    reach: Reach,
-    lock: Lock,
-    packages: Mapping[str, Package],
-    sources: list[Pin],
-    replaced: set[str],
+    draft: Draft, lock: Lock, packages: Mapping[str, Package], sources: list[Pin]
 ) -> dict[str, Package]:
-    needs = needs_by_package(reach, packages, sources, replaced)
+    archives = {name: package.archives for name, package in packages.items()}
+    needs = needs_by_package(draft, archives, sources)
     # Runtime answers for the archives that give only links, or nothing.
     fileless = {pin.name for pin in sources}
     for package in packages.values():
@@ -184,7 +134,7 @@ def _with_needs_and_licences(
     completed = {}
     for name, package in packages.items():
         also = fileless if package.kind == "runtime" else set()
-        licences = package.licences or licences_of_package(reach.draft, lock, package, also)
+        licences = package.licences or licences_of_package(draft, lock, package, also)
         completed[name] = structs.replace(package, needs=needs[name], licences=licences)
     return completed
 

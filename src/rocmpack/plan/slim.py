@@ -11,7 +11,6 @@ from rocmpack.gpu.support import available_gpus
 from rocmpack.gpu.targets import narrowed, override_hint, targets_to_keep, without_features
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft, component_of
-from rocmpack.plan.uses import Reach
 from rocmpack.recipe.schema import Keep, Recipe, Wanted
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry, is_licence_text
@@ -26,7 +25,7 @@ def check_targets(
     """Refuse a GPU that no library of the release has kernels for."""
     tree = tree_of(entries)
     available = available_gpus(kernels_in(tree))
-    if any(entry.elf and entry.elf.is_from_schema_1 for entry in tree.entries.values()):
+    if any(entry.elf and entry.elf.is_partly_known for entry in tree.entries.values()):
         # It was pinned when any file counted, with or without an index. Lint warns of it.
         available.update(gpu for path in tree.entries for gpu in data_targets(path))
     if not available:
@@ -92,11 +91,11 @@ def keep_only(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> None:
 
 def _kept(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> set[str]:
     placements = draft.placements
-    reach = Reach(draft, directories)
+    uses = draft.graph(directories)
     paths = [path for path, placement in placements.items() if placement.is_by_recipe]
     for pattern in (*wanted.paths, ".info/version"):
-        paths += reach.matching(pattern)
-    kept = reach.closure(paths + reach.libraries(wanted.libraries))
+        paths += uses.matching(pattern)
+    kept = uses.closure(paths + uses.libraries(wanted.libraries))
 
     components = {component_of(placements[path].archive) for path in kept}
     for path in filter(is_licence_text, placements):

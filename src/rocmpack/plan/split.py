@@ -12,8 +12,7 @@ from rocmpack.plan.draft import RECIPE_RULE, Draft, Placement
 from rocmpack.plan.host import ICD, driver_among
 from rocmpack.plan.licences import copy_licence_texts
 from rocmpack.plan.packages import Declared, Package, declare
-from rocmpack.plan.siblings import Siblings
-from rocmpack.plan.uses import Reach
+from rocmpack.plan.siblings import with_siblings
 from rocmpack.recipe.schema import Claim
 from rocmpack.tree.paths import PREFIX, parent
 from rocmpack.tree.tree import Route
@@ -27,13 +26,12 @@ class Split(Struct, frozen=True):
     unmatched: list[tuple[Claim, str]]
 
 
-def split(reach: Reach, upstream: Mapping[str, Placement], empty: Collection[str]) -> Split:
+def split(draft: Draft, upstream: Mapping[str, Placement]) -> Split:
     """Give every path of the draft its package. A package that would be empty is not made."""
-    draft = reach.draft
-    claims = Claims(reach, empty)
+    claims = Claims(draft)
     declared = declare(draft.recipe, draft.release, claims.shares)
 
-    leaders = _leaders(draft, declared, claims, empty)
+    leaders = _leaders(draft, declared, claims, draft.empty)
     archives = _archives_of(draft, leaders)
     texts = copy_licence_texts(draft, upstream, archives)
     for name, copies in texts.items():
@@ -44,6 +42,7 @@ def split(reach: Reach, upstream: Mapping[str, Placement], empty: Collection[str
     made = {
         package.name: structs.replace(
             package,
+            description=_description(package, has_siblings=len(paths) > 1),
             paths=tuple(sorted(paths[package.name])),
             archives=archives[package.name],
             licence_texts=tuple(texts[package.name]),
@@ -52,7 +51,7 @@ def split(reach: Reach, upstream: Mapping[str, Placement], empty: Collection[str
         if package.name in paths
     }
     _refuse_empty_runtime(draft, made[draft.recipe.name])
-    return Split(_with_siblings(reach, made, ownership.owners), claims.taken, claims.unmatched)
+    return Split(with_siblings(draft, made), claims.taken, claims.unmatched)
 
 
 def _leaders(
@@ -99,22 +98,6 @@ def _refuse_empty_runtime(draft: Draft, runtime: Package) -> None:
             f"{draft.recipe.path}: nothing is left for {runtime.name} itself",
             "claim less; that package takes whatever no [[package]] does",
         )
-
-
-def _with_siblings(
-    reach: Reach, made: Mapping[str, Package], owners: Mapping[str, str]
-) -> dict[str, Package]:
-    siblings = Siblings(reach, made, owners)
-    return {
-        name: structs.replace(
-            package,
-            description=_description(package, has_siblings=len(made) > 1),
-            requires=siblings.required_by(package),
-            causes=siblings.causes_of(package),
-            suggests=siblings.suggested_by(package),
-        )
-        for name, package in made.items()
-    }
 
 
 def _description(package: Package, *, has_siblings: bool) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from rocmpack.plan.depends import Dependencies
-from rocmpack.plan.host import AMD_GPU_IDS, SYSTEM_GPU_IDS
+from rocmpack.plan.host import SYSTEM_GPU_IDS
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import Finder, clashing_rpms, paths_in
 from rocmpack.render.relations import own_clashes, retired_names, without_repeats
 from rocmpack.system.distros import system_libraries
+from rocmpack.system.rocm import AMD_GPU_IDS
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
 

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Iterator
 from rocmpack.messages import counted, human_size, some
 from rocmpack.plan import links, loader, slim, unpack
 from rocmpack.plan.draft import RECIPE_RULE
-from rocmpack.plan.edits import ReplaceText
+from rocmpack.plan.edits import ClearStackFlag, ReplaceText, SetInterpreter
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.slim import NOT_KEPT
 from rocmpack.system import spdx
 from rocmpack.system.distros import shadows_system
 from rocmpack.tree.entry import Entry, library_stem
 from rocmpack.tree.paths import basename, parent, shown
-from rocmpack.tree.tree import library_names
 
 _WIDTH = 110
 _MOST_NAMES = 6
@@ -25,17 +23,20 @@ _NAMED = {
     "host-owned": "from a place that belongs to the host",
     unpack.OUTSIDE_PREFIX: "outside AMD's prefix but in the way of it",
 }
-_COUNTED = {slim.OTHER_GPU: "for other GPUs", NOT_KEPT: "not needed by what is kept"}
+_COUNTED = {slim.OTHER_GPU: "for other GPUs", slim.NOT_KEPT: "not needed by what is kept"}
 
 
 def notes_of(plan: Plan) -> Iterator[str]:
     yield from _left_out(plan)
-    yield from _pulled_in(plan)
+    # One who splits a package off expects it to be optional.
+    for sibling in plan.runtime.requires:
+        cause = plan.runtime.causes[sibling]
+        yield f"{plan.runtime.name} requires {sibling}, which has {shown(cause.needed)}"
     changes = {
         "kept off the loader's path, so as not to shadow the system's": _hidden_libraries(plan),
-        "edited, where they hold the text": _edited(plan),
-        "executable stack cleared": plan.edits.stack_flags,
-        "interpreter replaced with the distro's": plan.edits.interpreters,
+        "edited, where they hold the text": set(plan.edits.paths_of(ReplaceText)),
+        "executable stack cleared": plan.edits.paths_of(ClearStackFlag),
+        "interpreter replaced with the distro's": plan.edits.paths_of(SetInterpreter),
         "code for other GPUs is pruned from": plan.edits.pruned,
         "left whole, since its GPU code is in an unknown form": plan.edits.left_whole,
         "licence not recognised; read it, and set licences in the recipe": _unknown_licences(plan),
@@ -59,24 +60,12 @@ def _left_out(plan: Plan) -> Iterator[str]:
             yield f"left out, by the {rule}: {_amount(entries)}"
 
 
-def _pulled_in(plan: Plan) -> Iterator[str]:
-    """One who splits a package off expects it to be optional."""
-    for sibling in plan.runtime.requires:
-        cause = plan.runtime.causes[sibling]
-        yield f"{plan.runtime.name} requires {sibling}, which has {shown(cause.needed)}"
-
-
 def _hidden_libraries(plan: Plan) -> list[str]:
     return [
         path
-        for path, _ in library_names(plan.tree)
+        for path in plan.uses.library_names
         if parent(path) not in plan.loader_directories and shadows_system(basename(path))
     ]
-
-
-def _edited(plan: Plan) -> set[str]:
-    edits = [edit for edit in plan.edits.in_order if isinstance(edit, ReplaceText)]
-    return {path for edit in edits for path in edit.paths}
 
 
 def _unknown_licences(plan: Plan) -> set[str]:

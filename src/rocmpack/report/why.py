@@ -1,15 +1,14 @@
 """Where a path or a soname comes from and goes, what needs it, and what a package needs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rocmpack.gpu.files import listed
 from rocmpack.messages import RocmpackError, counted, human_size, printable, some, suggestion
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.uses import TO_READ, Use
 from rocmpack.system.distros import system_libraries
-from rocmpack.system.loader import Loader
 from rocmpack.system.outside import DistroPackage, for_opened, is_optional_link
 from rocmpack.system.release import under_usual_prefix
 from rocmpack.system.rocm import rocm_library
@@ -20,26 +19,7 @@ _MOST_USERS = 12
 
 _Facts = Iterator[tuple[str, str]]  # labels and texts; an empty text is not printed
 
-
-class _Users:
-    """The binaries that ask for each file of the packages, and for each name outside them."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.linking: dict[str, set[str]] = defaultdict(set)
-        self.opening: dict[str, set[str]] = defaultdict(set)
-        self.unmet: set[str] = set()
-        loader = Loader(plan.tree, plan.loader_directories)
-        for path, entry in plan.tree.entries.items():
-            if entry.elf is None:
-                continue
-            for users, names in ((self.linking, entry.elf.needed), (self.opening, entry.elf.opens)):
-                for name in names:
-                    route = loader.find(name, entry)
-                    if route is None:
-                        self.unmet.add(name)
-                        users[name].add(path)
-                    elif route.end != path:
-                        users[route.end].add(path)
+_LABELS = {"linked": "needed by", "opened": "opened by"} | dict.fromkeys(TO_READ, "read by")
 
 
 def explain(plan: Plan, query: str) -> Iterator[str]:
@@ -53,20 +33,21 @@ def explain(plan: Plan, query: str) -> Iterator[str]:
 
 def _explain_path(plan: Plan, query: str) -> Iterator[str]:
     placements = _placements(plan, query.rstrip("/") or "/")
-    users = _Users(plan)
-    if not placements and query not in users.unmet:
+    uses = list(plan.uses.all("linked", "opened", *TO_READ))
+    unmet = [use for use in uses if use.name == query and use.kind != "data" and not use.paths]
+    if not placements and not unmet:
         raise _unknown(plan, query)
     for placement in placements[:_MOST_ANSWERS]:
         yield printable(placement.entry.path)
-        yield from _lines(_facts(plan, placement, users))
+        yield from _lines(_facts(plan, placement, uses))
     if len(placements) > _MOST_ANSWERS:
         yield f"{len(placements) - _MOST_ANSWERS} more paths have this name; give one in full"
-    if query in users.unmet:
+    if unmet:
         yield f"{printable(query)} is not in the packages"
-        yield from _lines(_outside_facts(plan, query, users))
+        yield from _lines([("from", _provider(plan, query, unmet)), *_users(unmet)])
 
 
-def _lines(facts: _Facts) -> Iterator[str]:
+def _lines(facts: Iterable[tuple[str, str]]) -> Iterator[str]:
     return (f"  {label:<10} {printable(text)}" for label, text in facts if text)
 
 
@@ -90,13 +71,13 @@ def _unknown(plan: Plan, query: str) -> RocmpackError:
     )
 
 
-def _facts(plan: Plan, placement: Placement, users: _Users) -> _Facts:
+def _facts(plan: Plan, placement: Placement, uses: list[Use]) -> _Facts:
     entry = placement.entry
     end = None
     if placement.role != "drop":
         end = plan.placements.get(plan.tree.route(entry.path).end)
     if entry.kind != "dir":
-        yield plan.lock.pins.format, _filename(plan, placement) or _maker(placement)
+        yield _origin(plan, placement)
     if entry.kind == "link":
         yield "leads to", _destination(plan, end) if end else entry.target
     yield "package", _package(plan, placement)
@@ -106,17 +87,29 @@ def _facts(plan: Plan, placement: Placement, users: _Users) -> _Facts:
     if entry.path in plan.edits.paths:
         yield "changed", "yes, as the generated files show"
     if end:
-        yield "needed by", _listed(users.linking[end.entry.path])
-        yield "opened by", _listed(users.opening[end.entry.path])
+        path = end.entry.path
+        yield from _users([use for use in uses if path in use.paths and use.user != path])
+
+
+def _users(uses: list[Use]) -> _Facts:
+    users: dict[str, set[str]] = {label: set() for label in _LABELS.values()}
+    for use in uses:
+        users[_LABELS[use.kind]].add(shown(use.user))
+    for label, paths in users.items():
+        yield label, some(sorted(paths), _MOST_USERS)
+
+
+def _origin(plan: Plan, placement: Placement) -> tuple[str, str]:
+    pins = plan.lock.pins
+    if placement.archive:
+        return pins.source_of(placement.archive).format, _filename(plan, placement)
+    maker = f"it is {placement.local}" if placement.local else "rocmpack makes it"
+    return pins.noun, f"none; {maker}"
 
 
 def _filename(plan: Plan, placement: Placement) -> str:
     pins = plan.lock.pins.archives
     return next((pin.filename for pin in pins if pin.name == placement.archive), "")
-
-
-def _maker(placement: Placement) -> str:
-    return f"none; it is {placement.local}" if placement.local else "none; rocmpack makes it"
 
 
 def _destination(plan: Plan, end: Placement) -> str:
@@ -149,20 +142,14 @@ def _package_facts(plan: Plan, package: Package) -> _Facts:
     yield "suggests", some(package.suggests, _MOST_USERS)
 
 
-def _outside_facts(plan: Plan, soname: str, users: _Users) -> _Facts:
-    yield "from", _provider(plan, soname, users)
-    yield "needed by", _listed(users.linking[soname])
-    yield "opened by", _listed(users.opening[soname])
-
-
-def _provider(plan: Plan, soname: str, users: _Users) -> str:
+def _provider(plan: Plan, soname: str, uses: list[Use]) -> str:
     if soname in plan.recipe.sonames:
         return f"{plan.recipe.sonames[soname]}, as the recipe says"
     if provider := system_libraries().get(soname):
         return _on_distros([DistroPackage(provider.arch, provider.fedora)])
     if packages := for_opened(soname):
         return _on_distros(packages)
-    linking = users.linking[soname]
+    linking = [use.user for use in uses if use.kind == "linked"]
     if linking and all(is_optional_link(path, soname) for path in linking):
         return "no known package; what links it is optional"
     if library := rocm_library(soname):
@@ -174,7 +161,3 @@ def _on_distros(packages: list[DistroPackage]) -> str:
     on_arch = " and ".join(package.arch for package in packages if package.arch)
     on_fedora = " and ".join(package.fedora for package in packages if package.fedora)
     return f"{on_arch or 'no package'} on Arch, {on_fedora or 'no package'} on Fedora"
-
-
-def _listed(paths: set[str]) -> str:
-    return some(sorted(map(shown, paths)), _MOST_USERS)

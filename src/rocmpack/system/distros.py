@@ -1,12 +1,16 @@
 """What the distros have: libraries, interpreters and their packages."""
 
+from collections.abc import Collection
 from functools import cache
 
 from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.tree.entry import library_stem
+from rocmpack.tree.paths import basename, parent
 from rocmpack.tree.patterns import matches_any
+
+_ELF_LOADERS = ("/lib64/ld-linux-x86-64.so.2", "/usr/lib64/ld-linux-x86-64.so.2")
 
 
 class Provider(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +47,23 @@ def distros() -> Distros:
 @cache
 def system_libraries() -> dict[str, Provider]:
     return {name: provider for provider in distros().libraries for name in provider.names}
+
+
+def is_provided(soname: str, recipes_sonames: Collection[str]) -> bool:
+    """Whether both Arch and Fedora have a library."""
+    provider = system_libraries().get(soname, Provider())
+    return soname in recipes_sonames or bool(provider.arch and provider.fedora)
+
+
+def system_interpreter(interpreter: str) -> Provider | None:
+    """Who provides `/usr/bin/perl` or `/usr/bin/env perl`."""
+    if interpreter in _ELF_LOADERS:
+        return system_libraries()[basename(interpreter)]
+    program, _, named = interpreter.partition(" ")
+    for provider in distros().interpreters:
+        if parent(program) in ("/bin", "/usr/bin") and basename(named or program) in provider.names:
+            return provider
+    return None
 
 
 @cache

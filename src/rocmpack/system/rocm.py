@@ -11,6 +11,9 @@ from rocmpack.tree.entry import Role, library_stem
 from rocmpack.tree.paths import PREFIX
 from rocmpack.tree.patterns import Patterns, matches_any
 
+VENDORS = "/etc/OpenCL/vendors"
+AMD_GPU_IDS = "/opt/amdgpu/share/libdrm/amdgpu.ids"
+
 
 class DefaultRule(Struct, frozen=True, forbid_unknown_fields=True):
     name: str

@@ -10,13 +10,14 @@ from rocmpack.tree.paths import basename
 Kind = Literal["file", "dir", "link"]
 Half = Literal["runtime", "devel"]
 Role = Literal["runtime", "devel", "drop"]
+ArchiveFormat = Literal["rpm", "deb", "tarball"]
 KpackTable = tuple[tuple[str, str], ...]  # each target with each binary that it has kernels of
 
 KPACK_SUFFIX = ".kpack"
 
 _LIBRARY_NAME = re.compile(r"(lib[^/]+?)\.so(?:\.[^/]*)?")
 _LICENCE_NAME = re.compile(r"licen[cs]e|copying|copyright|eula|notice", re.IGNORECASE)
-ArchiveFormat = Literal["rpm", "deb", "tarball"]
+_LONGEST_SHEBANG = 256
 
 
 class Elf(Struct, frozen=True):
@@ -79,6 +80,19 @@ def is_library(entry: Entry) -> bool:
 def soname_of(entry: Entry) -> str:
     """The name by which the loader finds a library."""
     return (entry.elf and entry.elf.soname) or basename(entry.path)
+
+
+def interpreter_of(script: str) -> str:
+    """The program on a `#!` line, and after `env` also the one that it starts."""
+    line = script[:_LONGEST_SHEBANG].partition("\n")[0]
+    words = line[2:].split()
+    if not line.startswith("#!") or not words:
+        return ""
+    program, *arguments = words
+    if basename(program) != "env":
+        return program
+    started = [word for word in arguments if not word.startswith("-") and "=" not in word]
+    return " ".join([program, *started[:1]])
 
 
 def is_licence_text(path: str) -> bool:

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase, translate
-from functools import cache
+from functools import cache, cached_property
 
 from rocmpack.tree.paths import installed
 
@@ -105,7 +105,11 @@ def _any_of(globs: tuple[tuple[int, str], ...]) -> re.Pattern[str] | None:
 
 class PathIndex:
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = sorted(paths)
+        self._unsorted = paths
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return sorted(self._unsorted)
 
     def matching(self, pattern: str) -> list[str]:
         """Only the paths that hold the pattern's literal parts are tried."""

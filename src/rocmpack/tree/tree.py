@@ -86,12 +86,12 @@ class Tree:
         return f"{self.route(parent(path)).end}/{name}"
 
 
-def library_names(tree: Tree) -> Iterator[tuple[str, Entry]]:
+def library_names(tree: Tree, among: Iterable[Entry] | None = None) -> Iterator[tuple[str, Entry]]:
     """Every path that leads to a shared library, with that library."""
-    for path, entry in tree.entries.items():
-        library = tree.resolve(path) if entry.kind == "link" else entry
+    for entry in tree.entries.values() if among is None else among:
+        library = tree.resolve(entry.path) if entry.kind == "link" else entry
         if library and library.elf and is_library(library):
-            yield path, library
+            yield entry.path, library
 
 
 def add_directories(entries: dict[str, Entry], paths: Iterable[str]) -> list[str]:

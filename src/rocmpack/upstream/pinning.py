@@ -52,7 +52,7 @@ class Pinning:
         scans = {name: scanned.scan for name, scanned in archives.items()}
         self.notes += self._selection.resolver.notes + self._completion.notes(scans)
         prefix = discover_prefix(scans.values(), self._selection.source.format)
-        inventories = inventories_of(list(scans.values()), prefix)
+        inventories = inventories_of(list(scans.values()), dict.fromkeys(scans, prefix))
         listings = {name: format_inventory(entries) for name, entries in inventories.items()}
         scripts = {name: tidied(scan.script) for name, scan in scans.items() if scan.script}
         pins = self._pins_of(prefix, tuple(self._each_pin(archives, listings)))

@@ -11,11 +11,10 @@ from msgspec import structs
 from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import copy_without_gpu_code
 from rocmpack.formats.streams import CHUNK, Readable
-from rocmpack.tree.entry import KPACK_SUFFIX, Entry
+from rocmpack.tree.entry import KPACK_SUFFIX, Entry, interpreter_of
 from rocmpack.tree.paths import basename
 
 MAX_TEXT = 1 << 16
-_LONGEST_SHEBANG = 256
 _ELF64 = b"\x7fELF\x02\x01"
 _HOST_KINDS = (b"\x02\0\x3e\0", b"\x03\0\x3e\0")  # ET_EXEC and ET_DYN, for x86-64
 
@@ -89,20 +88,11 @@ def _with_elf(entry: Entry, file: IO[bytes]) -> Entry:
 
 def _with_text(entry: Entry, head: bytes) -> Entry:
     if is_read_as_text(entry.path):
-        return structs.replace(entry, text=head[:MAX_TEXT].decode(errors="surrogateescape"))
-    if entry.mode & 0o111 and head.startswith(b"#!"):
-        return structs.replace(entry, interpreter=_interpreter(head))
+        return structs.replace(entry, text=_text(head))
+    if entry.mode & 0o111:
+        return structs.replace(entry, interpreter=interpreter_of(_text(head)))
     return entry
 
 
-def _interpreter(script: bytes) -> str:
-    """The program on a script's first line, and after `env` also the one that it starts."""
-    line = script[2:_LONGEST_SHEBANG].partition(b"\n")[0]
-    words = [word.decode(errors="surrogateescape") for word in line.split()]
-    if not words:
-        return ""
-    program, *arguments = words
-    if basename(program) != "env":
-        return program
-    started = [word for word in arguments if not word.startswith("-") and "=" not in word]
-    return " ".join([program, *started[:1]])
+def _text(head: bytes) -> str:
+    return head[:MAX_TEXT].decode(errors="surrogateescape")

@@ -184,7 +184,7 @@ def unjudged_kernels(contents: Contents) -> Iterator[str]:
         yield f"the kernels in {some(absent)}, which were not given"
     if unknown := [entry.path for entry, elf in contents.binaries if elf.unknown_bundles]:
         yield f"some GPU code in {paths(unknown)}, which is in an unknown form"
-    is_old_lock = any(elf.is_from_schema_1 for _, elf in contents.binaries)
+    is_old_lock = any(elf.is_partly_known for _, elf in contents.binaries)
     if is_old_lock and any(kernels.store == "kpack" for kernels in contents.kernels):
         yield "which kpack archives each library needs; rocmpack bump adds that to the lock"
 

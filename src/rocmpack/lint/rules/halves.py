@@ -5,9 +5,9 @@ from collections import defaultdict
 from rocmpack.gpu.files import data_owner
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.lint.uses import uses_in
+from rocmpack.plan.uses import TO_LOAD, steps_on
 from rocmpack.system.rocm import default_rule, rocm_library
-from rocmpack.tree.entry import library_stem
+from rocmpack.tree.entry import is_library, library_stem, soname_of
 from rocmpack.tree.paths import parent, shown
 
 _KERNEL_COMPILERS = {"libhiprtc", "libMIOpen"}
@@ -24,11 +24,12 @@ def runtime_needs_devel(contents: Contents) -> Problems:
         return
     hint = 'put it in runtime; in a recipe, that is a rule with role = "runtime"'
     users = defaultdict(list)
-    for use in uses_in(contents):
-        if use.user in contents.devel:
+    for use in contents.uses.all(*TO_LOAD, "opened", "kernels"):
+        needed = next((path for path in use.paths if path in contents.devel), "")
+        if not needed or use.user in contents.devel:
             continue
-        needed = contents.devel_step(use.route_in(contents))
-        if needed and not _requires_devel(contents, use.user, needed):
+        package = contents.owner(use.user)
+        if not package or not contents.is_installed_with(package, needed):
             users[needed].append(use.user)
     for needed, needing in users.items():
         message = f"{shown(needed)} is in devel, and is needed by {paths(sorted(needing))}"
@@ -38,9 +39,9 @@ def runtime_needs_devel(contents: Contents) -> Problems:
         yield Problem(kind, message, hint)
 
 
-def _requires_devel(contents: Contents, user: str, needed: str) -> bool:
-    package = contents.owner(user)
-    return bool(package) and contents.is_installed_with(package, needed)
+def _runtime_stems(contents: Contents) -> set[str]:
+    runtime = [entry for entry, _ in contents.binaries if entry.path not in contents.devel]
+    return {library_stem(soname_of(entry)) for entry in runtime if is_library(entry)}
 
 
 def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
@@ -52,29 +53,20 @@ def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
         default = default_rule(path)
         if default and default.role == "runtime":
             stranded[default.name].append(path)
-    compiles = contents.runtime_stems & _KERNEL_COMPILERS
+    stems = _runtime_stems(contents)
+    compiles = stems & _KERNEL_COMPILERS
     if not compiles:
         stranded.pop("kernel-headers", None)
-    if not _has_libraries_of_its_own(contents):
+    sonames = [elf.soname for entry, elf in contents.binaries if entry.path in contents.devel]
+    if not any(map(rocm_library, sonames)):
         return stranded
-    # Then it has their data too, and only what is surely runtime's counts.
+    # Devel is the rest of ROCm, as `[keep]` leaves it, so only what is surely runtime's counts.
+    data = stranded["kernel-data"]
     surely = {
-        "kernel-data": [
-            path
-            for path in stranded["kernel-data"]
-            if data_owner(parent(path)) in contents.runtime_stems
-        ],
+        "kernel-data": [path for path in data if data_owner(parent(path)) in stems],
         "device-bitcode": stranded["device-bitcode"] if compiles else [],
     }
     return {kind: files for kind, files in surely.items() if files}
-
-
-def _has_libraries_of_its_own(contents: Contents) -> bool:
-    """Whether devel is the rest of ROCm, as beside a runtime that `[keep]` has cut down."""
-    return any(
-        entry.path in contents.devel and rocm_library(elf.soname)
-        for entry, elf in contents.binaries
-    )
 
 
 @rule("missing-bare-link", "warning", "contents")
@@ -86,10 +78,10 @@ def missing_bare_link(contents: Contents) -> Problems:
     public = set[str]().union(*contents.public.values())
     stems = {library_stem(name) for name in public if rocm_library(name)}
     hint = "put the link beside its library, in runtime"
-    for stem in sorted(stems & contents.runtime_stems):
+    for stem in sorted(stems & _runtime_stems(contents)):
         name = f"{stem}.so"
         route = contents.loader.find(name)
         if not route:
             yield Problem(name, f"{name} is missing", hint)
-        elif contents.devel_step(route):
+        elif any(path in contents.devel for path in steps_on(route)):
             yield Problem(name, f"{name} is only in devel", hint)

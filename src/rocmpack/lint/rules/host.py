@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rocmpack.lint.contents import VENDORS, Contents, paths
+from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import some
-from rocmpack.plan.host import AMD_GPU_IDS, SYSTEM_GPU_IDS, opencl_driver
+from rocmpack.plan.host import SYSTEM_GPU_IDS, driver_among
 from rocmpack.plan.loader import shadowing
 from rocmpack.system.loader import Loader
 from rocmpack.system.relations import SHARED_NAMES, related_name
-from rocmpack.system.rocm import is_rocms_own, rocm_library
+from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS, is_rocms_own, rocm_library
 from rocmpack.tree.entry import library_stem
 from rocmpack.tree.paths import BUILD_IDS, PREFIX, basename, parent, shown
 
@@ -23,7 +23,7 @@ def shadowed_library(contents: Contents) -> Problems:
     other vendors' OpenCL from starting.
     """
     directories = defaultdict(list)
-    for path, soname in sorted(shadowing(contents.tree, contents.exported).items()):
+    for path, soname in shadowing(contents.library_names, contents.exported).items():
         directories[soname].append(parent(path))
     for soname, holding in directories.items():
         hint = "drop it and depend on the distro's, or keep its directory off the loader's path"
@@ -36,9 +36,8 @@ def no_loader_entry(contents: Contents) -> Problems:
 
     Programs link, and then do not start.
     """
-    reached = {
-        basename(path) for path, _ in contents.library_names if parent(path) in contents.exported
-    }
+    exported = contents.exported
+    reached = {basename(path) for path, _ in contents.library_names if parent(path) in exported}
     for directory, names in sorted(contents.public.items()):
         if missed := sorted(names - reached):
             reached |= names
@@ -76,7 +75,7 @@ def missing_icd(contents: Contents) -> Problems:
 
     AMD writes that file from an install script.
     """
-    driver = opencl_driver(contents.tree)
+    driver = driver_among(contents.library_names)
     if driver and not any("libamdocl" in name for name in contents.icds.values()):
         message = f"no file in {VENDORS} names {shown(driver)}"
         yield Problem(basename(driver), message, f"write {driver} into {VENDORS}/amdocl64.icd")

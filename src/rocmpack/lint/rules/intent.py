@@ -31,7 +31,7 @@ def unmet_expectation(plan: Plan) -> Problems:
     runtime = Tree(plan.entries_of(*plan.with_required(plan.recipe.name)))
     loader = Loader(runtime, plan.loader_directories)
     hint = (
-        f"add its {plan.lock.pins.format}, put it in runtime, or remove the expectation; "
+        f"add its {plan.lock.pins.noun}, put it in runtime, or remove the expectation; "
         "rocmpack why tells what became of it"
     )
     for name in expect.libraries:
@@ -60,7 +60,7 @@ def unaccounted_script(plan: Plan) -> Problems:
     """
     hint = (
         "read it, add what it makes with [[file]] or [[link]], "
-        f"then list the {plan.lock.pins.format} in accounted_scripts"
+        f"then list the {plan.lock.pins.noun} in accounted_scripts"
     )
     for pin in plan.sources:
         if pin.script and not matches_any(pin.name, plan.recipe.accounted_scripts):

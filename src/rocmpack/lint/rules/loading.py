@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
-from rocmpack.plan.depends import UNRESOLVED_SONAME, own_interpreter, system_interpreter
-from rocmpack.plan.loader import is_provided
-from rocmpack.system.distros import distros, system_libraries
+from rocmpack.plan.depends import UNRESOLVED_SONAME
+from rocmpack.system.distros import distros, is_provided, system_interpreter, system_libraries
 from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
 from rocmpack.system.outside import for_opened, is_optional_link
 from rocmpack.system.process import Lookup, Process
@@ -34,7 +33,7 @@ def unresolved_soname(contents: Contents) -> Problems:
         if not relies_on_caller(contents.loader, process, miss):
             needers[miss.name].append(miss.requester.path)
     hint = (
-        f"add the {contents.archive_word} that has it, skip what needs it, "
+        f"add the {contents.format or 'archive'} that has it, skip what needs it, "
         "name its package under [sonames], or waive this"
     )
     for name, needing in needers.items():
@@ -86,7 +85,9 @@ def hiding_places(contents: Contents, name: str) -> list[str]:
 
 def _nearest_offer(contents: Contents, name: str) -> str:
     system = system_libraries()
-    if others := contents.sonames_like(name):
+    stem = library_stem(name)
+    alike = [end for path, end in contents.library_names if library_stem(basename(path)) == stem]
+    if stem and (others := sorted(set(map(soname_of, alike)))):
         if name in others:
             return "A library has that soname, and no link or file has it as its name"
         return f"The packages have {', '.join(others)}, and not this major"
@@ -94,7 +95,7 @@ def _nearest_offer(contents: Contents, name: str) -> str:
         lacking = "Fedora" if system[name].arch else "Arch"
         return f"{lacking} has no package with it"
     for other, provider in system.items():
-        if provider.arch and library_stem(other) == library_stem(name):
+        if provider.arch and library_stem(other) == stem:
             return f"Arch has {other} ({provider.arch}), and no package with this major"
     library = rocm_library(name)
     return f"AMD ships it in {library.rpm}" if library else "No package is known to have it"
@@ -112,13 +113,9 @@ def search_paths(contents: Contents) -> Iterator[str]:
 @rule("unresolved-interpreter", "error", "contents")
 def unresolved_interpreter(contents: Contents) -> Problems:
     """A program starts with an interpreter that neither the packages nor the distros have."""
-    programs = defaultdict(list)
-    for path, entry in contents.tree.entries.items():
-        if entry.interpreter:
-            programs[entry.interpreter].append(path)
-    for name, starting in programs.items():
-        if not system_interpreter(name) and not own_interpreter(name, contents.tree):
-            message = f"{shown(name)} is the interpreter of {paths(sorted(starting))}"
+    for name, starting in contents.uses.unmet("interpreter").items():
+        if not system_interpreter(name):
+            message = f"{shown(name)} is the interpreter of {paths(starting)}"
             yield Problem(name, message, "drop or replace these programs, or waive this")
 
 
@@ -129,14 +126,11 @@ def unresolved_dlopen(contents: Contents) -> Problems:
     It probably opens that library at run time, where ldd cannot see it, and some feature fails or
     is silently off.
     """
-    openers = defaultdict(list)
-    for entry, elf in contents.binaries:
-        for name in filter(is_rocm_name, elf.opens):
-            if not contents.loader.find(name, entry):
-                openers[name].append(entry.path)
-    for name, opening in openers.items():
+    for name, opening in contents.uses.unmet("opened").items():
+        if not is_rocm_name(name):
+            continue
         library = rocm_library(name)
-        source = library.rpm if library else f"the {contents.archive_word} that has it"
+        source = library.rpm if library else f"the {contents.format or 'archive'} that has it"
         message = f"{name} may be opened at run time by {paths(opening)}, and does not resolve"
         yield Problem(name, message, f"add {source}, or waive this if the feature is not wanted")
 
@@ -147,12 +141,7 @@ def opened_system_libraries(contents: Contents) -> Iterator[str]:
     if contents.release or contents.workload:
         return
     required = {related_name(need) for package in contents.packages for need in package.requires}
-    openers = defaultdict(list)
-    for entry, elf in contents.binaries:
-        for name in elf.opens:
-            if not contents.loader.find(name, entry):
-                openers[name].append(entry.path)
-    for name, opening in openers.items():
+    for name, opening in contents.uses.unmet("opened").items():
         providers = [provider for provider in for_opened(name) if not provider.reason]
         if any(required.isdisjoint((provider.arch, provider.fedora)) for provider in providers):
             yield f"whether {name} is there for {paths(opening)} to open; nothing requires it"
@@ -229,9 +218,8 @@ def build_host_runpath(contents: Contents) -> Problems:
 
 
 def _is_accounted_for(directory: str, contents: Contents) -> bool:
-    if directory.startswith(_OWN_PLACES):
-        return True
-    if any(within(directory.rstrip("/"), place) for place in _SYSTEM_PLACES):
+    is_systems = any(within(directory.rstrip("/"), place) for place in _SYSTEM_PLACES)
+    if is_systems or directory.startswith(_OWN_PLACES):
         return True
     return directory.startswith("/") and contents.tree.resolve(directory) is not None
 

@@ -1,15 +1,15 @@
 """Content rules: does each package work with only what it requires, and do they fit together?"""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
+
 from rocmpack.lint.contents import Contents, Origin, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
-from rocmpack.lint.uses import absent_uses
 from rocmpack.messages import some
 from rocmpack.plan.unpack import Clash
-from rocmpack.system.relations import related_name, without_devel
+from rocmpack.system.relations import Relation, Version, related_name, without_devel
 from rocmpack.tree.entry import is_licence_text
 from rocmpack.tree.paths import basename, shown
 
@@ -22,7 +22,7 @@ def missing_sibling(contents: Contents) -> Problems:
     Installed alone, the package would have a dangling link or a library that fails to load.
     """
     needs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for use, needed in absent_uses(contents):
+    for use, needed in contents.absent_uses():
         if needed not in contents.devel or use.user in contents.devel:  # else runtime-needs-devel
             needs[contents.owner(use.user), contents.owner(needed)].setdefault(use.user, needed)
     for (package, sibling), needed_by in needs.items():
@@ -60,7 +60,7 @@ def loose_sibling_dependency(contents: Contents) -> Problems:
             sibling = versioned.get(related_name(relation))
             if not sibling or sibling.name in (package.name, without_devel(package.name)):
                 continue
-            is_sibling = _is_exact(relation) or _full_version(package) == _full_version(sibling)
+            is_sibling = _exact_version(relation) or _version(package) == _version(sibling)
             if is_sibling and not _requires_exactly(package, sibling):
                 yield _loose(package, sibling)
 
@@ -69,22 +69,23 @@ def _versioned(contents: Contents) -> dict[str, Origin]:
     return {package.name: package for package in contents.packages if package.version}
 
 
-def _full_version(package: Origin) -> str:
+def _version(package: Origin) -> str:
     return f"{package.version}-{package.build}"
 
 
-def _is_exact(relation: str) -> bool:
-    return "=" in relation and not re.search("[<>]", relation)
+def _exact_version(relation: str) -> str:
+    """The one version that a relation accepts, less its epoch."""
+    _, operator, version, _ = Relation.parse(relation)
+    return str(structs.replace(Version.parse(version), epoch=0)) if operator == "=" else ""
 
 
 def _requires_exactly(package: Origin, sibling: Origin) -> bool:
-    name, version, build = map(re.escape, (sibling.name, sibling.version, sibling.build))
-    exact = re.compile(rf"{name}(\(.*\))?=(\d+:)?{version}(-{build})?")
-    return any(map(exact.fullmatch, package.requires))
+    named = [relation for relation in package.requires if related_name(relation) == sibling.name]
+    return not {sibling.version, _version(sibling)}.isdisjoint(map(_exact_version, named))
 
 
 def _loose(package: Origin, sibling: Origin) -> Problem:
-    message = f"{package.name} does not require {sibling.name}={_full_version(sibling)}"
+    message = f"{package.name} does not require {sibling.name}={_version(sibling)}"
     return Problem(package.name, message, "depend on the exact version")
 
 
@@ -125,11 +126,8 @@ def missing_licence(contents: Contents) -> Problems:
     """
     if not contents.binaries:
         return
-    texts = [
-        path
-        for path, entry in contents.tree.entries.items()
-        if _is_licence(path) and entry.kind != "dir"
-    ]
+    entries = contents.tree.entries
+    texts = [path for path in filter(_is_licence, entries) if entries[path].kind != "dir"]
     hint = "add one under /usr/share/licenses"
     if all(path in contents.devel for path in texts):
         yield Problem("licence", "no licence text is installed", hint)
@@ -148,8 +146,9 @@ def siblings_not_given(contents: Contents) -> Iterator[str]:
     given = {package.name for package in contents.packages}
     absent: set[str] = set()
     for package in contents.packages:
-        at_own_version = re.compile(rf".*=(\d+:)?{re.escape(_full_version(package))}")
-        absent.update(map(related_name, filter(at_own_version.fullmatch, package.requires)))
+        for relation in package.requires:
+            if _exact_version(relation) == _version(package):
+                absent.add(related_name(relation))
     # rpm has a package require its own configuration.
     if absent := absent - given - {"config"}:
         yield f"what is required from {some(sorted(absent))}; lint all the packages together"
