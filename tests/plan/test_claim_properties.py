@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from rocmpack.lock.pins import Lock, Pin, Pins
+from rocmpack.lock.pins import Lock, Pin, PinnedSource, Pins
 from rocmpack.plan.host import LICENCES, SYSTEM_GPU_IDS
 from rocmpack.plan.planner import make_plan
 from rocmpack.recipe.schema import Claim, Devel, Recipe
@@ -72,15 +72,10 @@ CLAIM_KEYS = st.one_of(
 def plans(draw):
     """One plan with claims and one without, from the same lock."""
     pin = Pin("x", "x", "1", "1", "x.rpm", 1, "0" * 64, "MIT", 0, "", "")
-    pins = Pins(
-        schema=2,
-        release="6.1.0",
-        pkgrel=1,
-        url="https://example.invalid",
-        prefix="/opt/rocm-6.1.0",
-        source="",
-        rpm=(pin,),
+    source = PinnedSource(
+        url="https://example.invalid", prefix="/opt/rocm-6.1.0", digest="", rpm=(pin,)
     )
+    pins = Pins(schema=3, release="6.1.0", pkgrel=1, main=source)
     lock = Lock(pins, {"x": draw(trees())}, {})
     tables = draw(st.lists(CLAIM_KEYS, min_size=1, max_size=4))
     claims = [Claim(f"part{number}{{gpu}}", **keys) for number, keys in enumerate(tables)]

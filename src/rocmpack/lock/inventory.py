@@ -13,14 +13,6 @@ _ENTRY_TEXTS = ("target", "twin", "interpreter", "text", "digest", "licence")
 _ELF_TEXTS = ("soname", "damage", "runpath_tag", "kpack_name")
 _ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths")
 _ELF_FLAGS = ("program", "exec_stack", "compressed", "had_gpu_code", "unknown_bundles")
-_SCHEMA_2_ELF_FACTS = (
-    "runpath_tag",
-    "gpu_variants",
-    "had_gpu_code",
-    "unknown_bundles",
-    "kpack_name",
-    "kpack_paths",
-)
 _EMPTY_TABLE = "none"
 _AWKWARD = re.compile(r"[^!-$&-~]")
 _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) != "%")
@@ -41,16 +33,6 @@ def parse_inventory(text: str) -> tuple[Entry, ...]:
         except (ValueError, KeyError) as error:
             raise DamagedError(f"line {number} is not an inventory entry") from error
     return tuple(entries)
-
-
-def needs_schema_2(entries: Iterable[Entry]) -> bool:
-    """Whether these hold a fact that a lock of schema 1 has no key for."""
-    for entry in entries:
-        if entry.licence or entry.kpack is not None:
-            return True
-        if entry.elf and any(getattr(entry.elf, key) for key in _SCHEMA_2_ELF_FACTS):
-            return True
-    return False
 
 
 def _format_entry(entry: Entry) -> str:

@@ -5,19 +5,16 @@ What would change with every release and tell a reviewer nothing is left out.
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from rocmpack.lock.inventory import format_inventory, needs_schema_2
-from rocmpack.lock.pins import NEWEST_SCHEMA, SCHEMA, Lock, Pin, text_digest, tidied
+from rocmpack.lock.inventory import format_inventory
+from rocmpack.lock.pins import Pin, text_digest, tidied
 from rocmpack.messages import RocmpackError, printable
 from rocmpack.system.release import Release, upstream_prefix
 from rocmpack.tree.entry import Entry, is_licence_text
 from rocmpack.tree.paths import BUILD_IDS, ancestors, parent, within
-
-_PINS_KEYS_OF_SCHEMA_2 = ("deb", "tarball", "gfx", "base", "reason", "history")
-_PIN_KEYS_OF_SCHEMA_2 = ("requires", "recommends", "needed_for", "named_for")
 
 
 class Scan(Struct, frozen=True):
@@ -54,38 +51,38 @@ def discover_prefix(scans: Iterable[Scan], noun: str = "rpm") -> str:
     return prefix
 
 
-def inventories_of(scans: Sequence[Scan], prefix: str) -> dict[str, tuple[Entry, ...]]:
+def inventories_of(
+    scans: Sequence[Scan], prefixes: Mapping[str, str]
+) -> dict[str, tuple[Entry, ...]]:
+    """`prefixes` has each archive's, by its name."""
     holders: Counter[str] = Counter()
     for scan in scans:
-        holders.update(entry.path for entry in scan.entries if entry.kind == "file")
+        inside = prefixes[scan.name] + "/"
+        files = (entry.path for entry in scan.entries if entry.kind == "file")
+        holders.update(path.removeprefix(inside) for path in files)
+    return {scan.name: tuple(_listed(scan, prefixes[scan.name], holders)) for scan in scans}
+
+
+def _listed(scan: Scan, prefix: str, holders: Counter[str]) -> Iterator[Entry]:
+    """With relative paths and rough sizes, and a digest only where the plan will compare it."""
     implied = {prefix, *ancestors(prefix)}
-
-    def is_listed(entry: Entry) -> bool:
-        is_implied = entry.kind == "dir" and entry.path in implied
-        return not is_implied and not within(entry.path, BUILD_IDS)
-
-    def inventory_of(scan: Scan) -> tuple[Entry, ...]:
-        listed = filter(is_listed, scan.entries)
-        return tuple(_steadied(entry, prefix, holders[entry.path] > 1) for entry in listed)
-
-    return {scan.name: inventory_of(scan) for scan in scans}
-
-
-def _steadied(entry: Entry, prefix: str, is_shared: bool) -> Entry:
-    """With a relative path and rough sizes, and a digest only if the plan will compare it."""
-    elf = entry.elf
-    if elf and elf.gpu_code:
-        gpu_code = tuple((target, rough(size)) for target, size in elf.gpu_code)
-        elf = structs.replace(elf, gpu_code=gpu_code)
-    is_compared = is_shared or is_licence_text(entry.path)
-    return structs.replace(
-        entry,
-        path=entry.path.removeprefix(prefix + "/"),
-        twin=entry.twin.removeprefix(prefix + "/"),
-        size=rough(entry.size),
-        digest=entry.digest[:16] if is_compared else "",
-        elf=elf,
-    )
+    for entry in scan.entries:
+        if (entry.kind == "dir" and entry.path in implied) or within(entry.path, BUILD_IDS):
+            continue
+        path = entry.path.removeprefix(prefix + "/")
+        is_compared = holders[path] > 1 or is_licence_text(entry.path)
+        elf = entry.elf
+        if elf and elf.gpu_code:
+            gpu_code = tuple((target, rough(size)) for target, size in elf.gpu_code)
+            elf = structs.replace(elf, gpu_code=gpu_code)
+        yield structs.replace(
+            entry,
+            path=path,
+            twin=entry.twin.removeprefix(prefix + "/"),
+            size=rough(entry.size),
+            digest=entry.digest[:16] if is_compared else "",
+            elf=elf,
+        )
 
 
 def stems_of(names: Iterable[str], release: Release) -> Mapping[str, str]:
@@ -128,18 +125,6 @@ def pin_of(
         large=scan.large,
         enclosing=scan.enclosing,
     )
-
-
-def schema_for(lock: Lock) -> int:
-    """The oldest schema that holds all of its facts, so that an older rocmpack may read it."""
-    pins = lock.pins
-    if any(getattr(pins, key) for key in _PINS_KEYS_OF_SCHEMA_2):
-        return NEWEST_SCHEMA
-    for pin in pins.archives:
-        has_new_key = any(getattr(pin, key) for key in _PIN_KEYS_OF_SCHEMA_2)
-        if has_new_key or needs_schema_2(lock.inventories[pin.name]):
-            return NEWEST_SCHEMA
-    return SCHEMA
 
 
 def rough(size: int) -> int:

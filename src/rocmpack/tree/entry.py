@@ -43,7 +43,7 @@ class Elf(Struct, frozen=True):
     kpack_paths: tuple[str, ...] = ()  # where it looks for those archives
 
     @property
-    def is_from_schema_1(self) -> bool:
+    def is_partly_known(self) -> bool:
         """Whether the facts above are unknown, and not just absent."""
         return not self.runpath_tag and not self.damage
 
