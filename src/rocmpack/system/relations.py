@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rocmpack.system.download import conventions
-from rocmpack.system.officials import arch
-
 # Every vendor's OpenCL provides or needs these.
 SHARED_NAMES = ("opencl-driver", "opencl-icd-loader", "ocl-icd")
 # The results of a comparison that each operator accepts.
@@ -132,20 +129,3 @@ def without_devel(name: str) -> str:
 
 def is_soname(name: str) -> bool:
     return name.endswith(".so") or ".so." in name
-
-
-def has_capital(name: str) -> bool:
-    return name != name.lower() and not is_soname(name)
-
-
-def arch_name_of_devel(name: str) -> str:
-    """For AMD's name of a development package, the Arch package that has those files."""
-    if not is_devel_name(name):
-        return ""
-    base = without_devel(name).removeprefix("lib")
-    base = conventions().arch_names.get(base, base)
-    return base if base in arch().packages else ""
-
-
-def is_foreign_name(name: str) -> bool:
-    return has_capital(name) or bool(arch_name_of_devel(name))
