@@ -65,6 +65,8 @@ def as_data(rendered: Rendered) -> dict[str, object]:
         "findings": rendered.findings,
         "errors": count(rendered.findings, "error"),
         "warnings": count(rendered.findings, "warning"),
+        "previous": rendered.previous,
+        "republished": rendered.republished,
         "changes": rendered.changes,
     }
 
@@ -77,7 +79,10 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
     yield "depends", ", ".join(distro_depends(plan, plan.runtime.needs)) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):
         yield "GPUs", shown(listed(targets))
-    yield "wrote", ", ".join(_places(written)) or "nothing; all is up to date"
+    places = written
+    if not console.is_set("verbose"):
+        places = ["/".join(path.split("/")[:2]) for path in written]
+    yield "wrote", ", ".join(dict.fromkeys(places)) or "nothing; all is up to date"
     if copies := [path for path in written if path.endswith(".orig")]:
         yield "kept", ", ".join(copies)
 
@@ -97,9 +102,3 @@ def _contents(plan: Plan, packages: Sequence[Package]) -> str:
     sizes = [entry.size for entry in entries if entry.kind != "dir"]
     names = some((package.name for package in packages), limit=7)
     return f"{counted(len(sizes), 'file')}, {human_size(sum(sizes))} in {names}"
-
-
-def _places(written: Sequence[str]) -> list[str]:
-    if console.is_set("verbose"):
-        return list(written)
-    return list(dict.fromkeys("/".join(path.split("/")[:2]) for path in written))

@@ -66,7 +66,6 @@ def explain(rule: tuple[str, ...], form: str) -> None:
     """Say what a rule of lint's or of the split means, or list all rules."""
     from rocmpack.lint import manual
 
-    all_rules()
     if rule:
         console.answer(manual.explained(" ".join(rule)))
     else:

@@ -10,7 +10,7 @@ import click
 from rocmpack.cli import account, console, options
 from rocmpack.cli.progress import asking, gathering
 from rocmpack.commands import bump as job
-from rocmpack.commands.bump import Bumped, Request, choose
+from rocmpack.commands.bump import Request, choose
 from rocmpack.messages import RocmpackError, counted, human_size
 from rocmpack.recipe.parse import built_in_text, parse_recipe
 from rocmpack.recipe.schema import Recipe
@@ -72,7 +72,7 @@ def bump(
 
     if form == "text":
         account.finish(results)
-    console.answer_each(list(map(_as_data, results)), every)
+    console.answer_each(list(map(account.as_data, results)), every)
     sys.exit(max(console.status_of(bumped.findings) for bumped in results))
 
 
@@ -88,13 +88,11 @@ def _recipes_to_bump(
 
 
 def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, form: str) -> None:
-    with asking() as gatherer:
-        selections = {
-            request.recipe.name: choose(request, workspace.pins(request.recipe.name), gatherer)
-            for request in requests
-        }
     previews = []
-    for name, selection in selections.items():
+    for request in requests:
+        name = request.recipe.name
+        with asking() as gatherer:
+            selection = choose(request, workspace.pins(name), gatherer)
         sizes = {offer.filename: offer.size for offer in selection.offers}
         total = sum(sizes.values())
         previews.append(
@@ -112,11 +110,6 @@ def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, for
             console.note(f"{archives}, {human_size(total)} to download for {name}")
     if form == "json":
         console.answer_each(previews, every)
-
-
-def _as_data(bumped: Bumped) -> dict[str, object]:
-    previous = bumped.previous.release if bumped.previous else None
-    return account.as_data(bumped) | {"previous": previous, "republished": bumped.republished}
 
 
 @options.command("rocmpack demo demo")

@@ -56,9 +56,9 @@ def diff(reference: str, name: str | None, every: bool, form: str) -> None:
     findings = []
     for chosen in workspace.selected(name, every):
         if before := plan_at(workspace.root, chosen, reference):
-            comparison = diffing.diff(before, options.plan(chosen))
-            changes.append(comparison.changes)
-            findings += comparison.findings
+            its_changes, its_findings = diffing.diff(before, options.plan(chosen))
+            changes.append(its_changes)
+            findings += its_findings
         elif every:
             console.warn(f"{chosen} is not compared: {reference} does not have it with a lock")
         else:

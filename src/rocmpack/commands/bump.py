@@ -7,15 +7,14 @@ from msgspec import Struct, structs
 
 from rocmpack.commands.diff import diff
 from rocmpack.commands.fetch import link_cached
-from rocmpack.commands.lint import judge_plan
-from rocmpack.commands.render import Rendered
-from rocmpack.lint.rule import in_order
+from rocmpack.commands.render import Rendered, write_out
+from rocmpack.lint.rule import Finding, in_order
 from rocmpack.lint.runner import check_waivers
 from rocmpack.lock.pins import Lock, Pins, TornLockError, check_pins
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe
-from rocmpack.repo.output import STAMPS, save, version_in
+from rocmpack.repo.output import STAMPS, version_in
 from rocmpack.repo.workspace import Workspace
 from rocmpack.system.relations import Version
 from rocmpack.system.release import parse_release
@@ -41,12 +40,7 @@ class Request(Struct, frozen=True):
     accept_republished: bool = False
 
 
-class Bumped(Rendered, frozen=True):
-    previous: Pins | None
-    republished: list[Republished]  # what --accept-republished has accepted
-
-
-def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
+def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Rendered:
     recipe = request.recipe
     check_waivers(recipe)
     workspace.watch(workspace.root / recipe.path)  # a new one may appear meanwhile
@@ -64,19 +58,20 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Bumped:
     plan = make_plan(recipe, lock)
     if not request.allow_downgrade:
         _refuse_falling_version(out, plan, has_lock=old_pins is not None)
-    old_plan = _plan_if_possible(recipe, old_lock)
-    comparison = diff(old_plan, plan, is_committed=False) if old_plan else None
+    changes = None
+    findings: list[Finding] = []
+    with suppress(RocmpackError):  # today's recipe need not suit the previous release
+        if old_lock:
+            changes, findings = diff(make_plan(recipe, old_lock), plan, is_committed=False)
 
-    saved = save(workspace, plan, request.new_recipe, lock_too=True)
+    rendered = write_out(workspace, plan, lock_too=True, new_recipe=request.new_recipe)
     link_cached(out, plan, old_pins, gatherer)
-    findings = judge_plan(plan, saved.checkout).findings
-    return Bumped(
-        plan,
-        written=saved.changed,
-        notes=[*pinning.notes, *saved.notes],
-        findings=in_order(findings + comparison.findings) if comparison else findings,
-        changes=comparison.changes if comparison else None,
-        previous=old_pins,
+    return structs.replace(
+        rendered,
+        notes=pinning.notes + rendered.notes,
+        findings=in_order(rendered.findings + findings),
+        changes=changes,
+        previous=old_pins.release if old_pins else None,
         republished=replaced,
     )
 
@@ -114,7 +109,7 @@ def _accept_republished(
     pairs = republished(old_pins, lock.pins)
     files = [examine(old, new, old_lock, lock, gatherer.cache) for old, new in pairs]
     if files and not request.accept_republished:
-        raise RepublishedError(lines_of(files), lock.release.directory, files)
+        raise RepublishedError(lines_of(files), lock.release.directory)
     if files:
         gatherer.observer.note("\n".join(["accepting what was republished:", *lines_of(files)]))
     return files
@@ -123,13 +118,6 @@ def _accept_republished(
 def _readable_lock(workspace: Workspace, recipe: Recipe) -> Lock | None:
     with suppress(TornLockError):
         return workspace.lock(recipe.name)
-    return None
-
-
-def _plan_if_possible(recipe: Recipe, lock: Lock | None) -> Plan | None:
-    """Today's recipe need not suit the previous release: it may name a GPU that is new."""
-    with suppress(RocmpackError):
-        return make_plan(recipe, lock) if lock else None
     return None
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from rocmpack.lint.contents import contents_of
-from rocmpack.lint.rule import Report, in_order
+from rocmpack.lint.rule import Report, Scope, in_order
 from rocmpack.lint.rules.intent import Waived
 from rocmpack.lint.rules.repository import Checkout
 from rocmpack.lint.runner import check_waivers, find_rule, judge, run, unwaived
@@ -17,9 +16,6 @@ from rocmpack.recipe.schema import Recipe, in_force
 from rocmpack.repo.output import checkout_of
 from rocmpack.repo.workspace import StaleLockError, Workspace, plan_of
 from rocmpack.system.release import Release, read_release
-
-if TYPE_CHECKING:
-    from rocmpack.formats.bash.pkgbuild import Pkgbuild
 
 _OUTSIDE_A_PREFIX = ("no-loader-entry", "missing-icd", "missing-gpu-ids")
 
@@ -48,7 +44,8 @@ def judge_paths(paths: Sequence[Path], workspace: Workspace, name: str | None = 
             reports.append(_judge_pkgbuild(path / "PKGBUILD", workspace, name))
         elif path.is_dir() or is_package(path):
             built.append(path)
-        elif not _is_signature_of(path, paths):
+        # `*.pkg.tar*` takes in the signatures that makepkg leaves beside the packages.
+        elif path.suffix != ".sig" or path.with_suffix("") not in paths:
             reports.append(_judge_pkgbuild(path, workspace, name))
     if built:
         reports.append(_judge_built(built, workspace, name))
@@ -56,31 +53,21 @@ def judge_paths(paths: Sequence[Path], workspace: Workspace, name: str | None = 
     return Report(in_order(report.findings), report.unchecked)
 
 
-def judge_plan(plan: Plan, checkout: Checkout | None = None) -> Report:
+def judge_plan(plan: Plan, checkout: Checkout) -> Report:
     """Every finding for one recipe, less those that it waives."""
     recipe = plan.recipe
     check_waivers(recipe)
-    reports = [judge("repository", checkout, recipe.path)] if checkout else []
-    reports.append(judge("recipe", plan, recipe.path))
-    reports.append(judge("contents", contents_of(plan), recipe.path))
-    report = Report.of_all(reports)
-    findings = report.findings
-    if checkout:
-        # Whether a waiver for another kind of input is of use cannot be told from one lock.
-        waivers = [
-            waiver
-            for waiver in in_force(recipe.waiver, plan.release)
-            if find_rule(waiver.rule).scope not in ("upgrade", "history")
-        ]
-        findings += run("waivers", Waived(waivers, findings), recipe.path)
+    facts: dict[Scope, object] = {"repository": checkout, "recipe": plan}
+    facts["contents"] = contents_of(plan)
+    report = Report.of_all(judge(scope, facts[scope], recipe.path) for scope in facts)
+    # Whether a waiver for another kind of input is of use cannot be told from one lock.
+    waivers = [
+        waiver
+        for waiver in in_force(recipe.waiver, plan.release)
+        if find_rule(waiver.rule).scope not in ("upgrade", "history")
+    ]
+    findings = report.findings + run("waivers", Waived(waivers, report.findings), recipe.path)
     return Report(in_order(unwaived(findings, recipe, plan.release)), report.unchecked)
-
-
-def load_pkgbuild(path: Path) -> "Pkgbuild":
-    from rocmpack.formats.bash.pkgbuild import MAX_BYTES, read_pkgbuild
-
-    with path.open("rb") as file:
-        return read_pkgbuild(file.read(MAX_BYTES + 1), str(path))
 
 
 def _judge_recipe(workspace: Workspace, recipe: Recipe) -> Report:
@@ -98,11 +85,6 @@ def _judge_recipe(workspace: Workspace, recipe: Recipe) -> Report:
     return Report(run("repository", Checkout(recipe, lock, damage), recipe.path), [packages])
 
 
-def _is_signature_of(path: Path, paths: Sequence[Path]) -> bool:
-    """`*.pkg.tar*` takes in the signatures that makepkg leaves beside the packages."""
-    return path.suffix == ".sig" and path.with_suffix("") in paths
-
-
 def _judge_elsewhere(workspace: Workspace, name: str | None) -> Report:
     """The findings name their files as they are reached from here."""
     report = judge_workspace(workspace, name)
@@ -114,6 +96,7 @@ def _judge_elsewhere(workspace: Workspace, name: str | None) -> Report:
 
 
 def _judge_pkgbuild(path: Path, workspace: Workspace, name: str | None) -> Report:
+    from rocmpack.formats.bash.pkgbuild import load_pkgbuild
     from rocmpack.lint.rules.handwritten import Handwritten
     from rocmpack.lint.rules.handwritten_contents import SHOWN_BY_TEXT, contents_shown, located
 
@@ -136,11 +119,10 @@ def _judge_pkgbuild(path: Path, workspace: Workspace, name: str | None) -> Repor
 def _judge_built(paths: Sequence[Path], workspace: Workspace, name: str | None) -> Report:
     from rocmpack.staging.built import as_one, read_artifact
 
-    recipe = workspace.choose(name) if name else None
     artifacts = list(map(read_artifact, paths))
     contents = as_one(artifacts)
-    if recipe:
-        contents = structs.replace(contents, recipe=recipe)
+    if name:
+        contents = structs.replace(contents, recipe=workspace.choose(name))
     report = judge("contents", contents, str(paths[0]))
     if all(artifact.mount for artifact in artifacts):
         findings = [finding for finding in report.findings if finding.rule not in _OUTSIDE_A_PREFIX]

@@ -25,19 +25,13 @@ def judge(scope: Scope, facts: object, file: str) -> Report:
 
 
 def run(scope: Scope, facts: object, file: str) -> list[Finding]:
-    findings: list[Finding] = []
-    for rule in rules_of(scope):
-        findings += rule.findings(facts, file)
-    return findings
+    return [finding for rule in rules_of(scope) for finding in rule.findings(facts, file)]
 
 
 def unchecked(scope: Scope, facts: object) -> list[str]:
     """What the rules of a scope cannot judge from these facts."""
     _load(_APART.get(scope, ""))
-    lines: list[str] = []
-    for admit in BLIND_SPOTS[scope]:
-        lines += admit(facts)
-    return lines
+    return [line for admit in BLIND_SPOTS[scope] for line in admit(facts)]
 
 
 def unwaived(findings: list[Finding], recipe: Recipe, release: Release) -> list[Finding]:
@@ -75,6 +69,3 @@ def _load(group: str) -> None:
         its_group = next(filter(file.startswith, _APART.values()), "")
         if file.endswith(".py") and its_group == group and file != "__init__.py":
             importlib.import_module(f"{rules.__name__}.{file.removesuffix('.py')}")
-
-
-RULES = DECLARED

@@ -7,12 +7,13 @@ import itertools
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rocmpack.messages import RocmpackError
-from rocmpack.repo.journal import PARTIAL, transaction
+from rocmpack.repo.journal import PARTIAL, Journal, transaction
 
 
 def write_files(files: Mapping[Path, bytes | None]) -> list[Path]:
@@ -20,15 +21,19 @@ def write_files(files: Mapping[Path, bytes | None]) -> list[Path]:
 
     None removes a file. A link to a file is written through.
     """
+    prepared: dict[Path, Path | None] = {}
     with transaction():
-        changed = [path for path, content in files.items() if _differs(path, content)]
-        prepared = {path: _prepare(path, files[path]) for path in changed}
+        for path, content in files.items():
+            if content is None and os.path.lexists(path):
+                prepared[path] = None
+            elif content is not None and (partial := _prepare(path, content)):
+                prepared[path] = partial
         for path, partial in prepared.items():
             if partial:
                 move(partial, _followed(path))
             else:
                 remove(path)
-    return changed
+    return list(prepared)
 
 
 def link_file(source: Path, destination: Path) -> None:
@@ -47,10 +52,10 @@ def link_file(source: Path, destination: Path) -> None:
 
 def move(source: Path, destination: Path) -> None:
     """Rename what was prepared in a claimed directory, replacing a file or link."""
-    with transaction() as journal, _writing(destination):
+    with _writing(destination) as journal:
         if os.path.lexists(destination):
             _refuse_directory(destination)
-            _hold_on_to(destination, journal.temporary_beside(source))
+            _hold_on_to(destination, journal, beside=source)
         moved = _version_of(source)
 
         def take_back() -> None:
@@ -62,9 +67,9 @@ def move(source: Path, destination: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    with transaction() as journal, _writing(path):
+    with _writing(path) as journal:
         journal.claim(path.parent)
-        _hold_on_to(path, journal.temporary_beside(path))
+        _hold_on_to(path, journal, beside=path)
         path.unlink(missing_ok=True)
 
 
@@ -83,26 +88,18 @@ def keep_copy(path: Path) -> Path:
 @contextmanager
 def scratch_inside(directory: Path) -> Iterator[Path]:
     """A private directory on the file system of `directory`, which is made if need be."""
-    import tempfile
-
     with transaction() as journal:
         journal.claim(directory)
         yield journal.temporary(Path(tempfile.mkdtemp(prefix=PARTIAL, dir=directory)))
 
 
-def _differs(path: Path, content: bytes | None) -> bool:
-    if content is None:
-        return os.path.lexists(path)
-    with transaction() as journal, _writing(path):
+def _prepare(path: Path, content: bytes) -> Path | None:
+    """None if the file has this content already."""
+    with _writing(path) as journal:
         journal.claim(_followed(path).parent)
         _refuse_directory(path)
-        return not path.is_file() or path.read_bytes() != content
-
-
-def _prepare(path: Path, content: bytes | None) -> Path | None:
-    if content is None:
-        return None
-    with transaction() as journal, _writing(path):
+        if path.is_file() and path.read_bytes() == content:
+            return None
         partial = journal.temporary_beside(_followed(path))
         with partial.open("xb") as file:
             file.write(content)
@@ -111,14 +108,14 @@ def _prepare(path: Path, content: bytes | None) -> Path | None:
     return partial
 
 
-def _hold_on_to(path: Path, temporary: Path) -> None:
+def _hold_on_to(path: Path, journal: Journal, beside: Path) -> None:
     """Give a file a second name, from which it comes back if the transaction fails."""
-    with transaction() as journal:
-        journal.on_failure(lambda: _put_back(temporary, path))
-        try:
-            os.link(path, temporary, follow_symlinks=False)
-        except OSError:  # without hard links, the file is absent until its successor comes
-            path.replace(temporary)
+    temporary = journal.temporary_beside(beside)
+    journal.on_failure(lambda: _put_back(temporary, path))
+    try:
+        os.link(path, temporary, follow_symlinks=False)
+    except OSError:  # without hard links, the file is absent until its successor comes
+        path.replace(temporary)
 
 
 def _put_back(path: Path, place: Path) -> None:
@@ -141,9 +138,10 @@ def _refuse_directory(path: Path) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _writing(path: Path) -> Iterator[Journal]:
     try:
-        yield
+        with transaction() as journal:
+            yield journal
     except OSError as error:
         hint = "free some space or fix the permissions, then run the command again"
         raise RocmpackError(f"cannot write {path}: {error.strerror}", hint) from error

@@ -7,7 +7,6 @@ from rocmpack.lock.pins import (
     LOCK_FILES,
     PINS,
     Lock,
-    Pins,
     format_lock,
     format_pins,
     parse_pins,
@@ -26,7 +25,9 @@ def lock_files(directory: Path) -> list[str]:
 
 def write_lock(directory: Path, lock: Lock) -> list[Path]:
     """The pins are renamed last, so that an interrupted update shows as a torn lock."""
-    old_pins = _readable_pins(directory)
+    old_pins = None
+    with suppress(OSError, RocmpackError):
+        old_pins = parse_pins((directory / PINS).read_bytes(), str(directory))
 
     def is_own(name: str, content: bytes) -> bool:
         if old_pins is None:
@@ -56,9 +57,3 @@ def pinned_digests(path: Path) -> set[str]:
 def _is_users_note(name: str, names: set[str]) -> bool:
     """An archive's scripts never come without its inventory."""
     return name.startswith("scripts/") and f"files/{Path(name).stem}.tsv" not in names
-
-
-def _readable_pins(directory: Path) -> Pins | None:
-    with suppress(OSError, RocmpackError):
-        return parse_pins((directory / PINS).read_bytes(), str(directory))
-    return None

@@ -6,30 +6,19 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct, structs
-
-from rocmpack.lint.rules.repository import INPUTS, Checkout, Output, shared_package_name, stamp_of
+from rocmpack.lint.rules.repository import INPUTS, Checkout, Output, stamp_of
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.packages import devel_name
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe, digest_of, filled, name_values
 from rocmpack.render.files import render_builds
-from rocmpack.repo.atomic import write_files
 from rocmpack.repo.history import clones_of
-from rocmpack.repo.journal import reported
-from rocmpack.repo.lockfiles import write_lock
 from rocmpack.repo.ownership import is_users, write_own
 from rocmpack.repo.workspace import Workspace
 from rocmpack.system.relations import Version
 
 STAMPS = ".rocmpack-stamps"
 _STAMP = re.compile(r"^\s*([0-9a-f]{16})[ \t]+([^/\0\n]+?)\s*$", re.MULTILINE)
-
-
-class Saved(Struct, frozen=True):
-    changed: list[str]
-    notes: list[str]  # what became of files that were not rocmpack's
-    checkout: Checkout
 
 
 def checkout_of(workspace: Workspace, plan: Plan) -> Checkout:
@@ -46,30 +35,6 @@ def checkout_of(workspace: Workspace, plan: Plan) -> Checkout:
         inputs=digest_of((plan.recipe, plan.lock.pins.document)),
         clones=clones_of(workspace.root, plan.recipe.name, workspace.names()),
         shared_names=_shared_names(workspace, plan),
-    )
-
-
-def save(workspace: Workspace, plan: Plan, new_recipe: str = "", lock_too: bool = False) -> Saved:
-    """Write `out/`, and the lock if asked. This is done inside `Workspace.writing`."""
-    earlier_reports = len(reported())
-    workspace.refuse_changes()
-    checkout = checkout_of(workspace, plan)
-    for problem in shared_package_name(checkout):
-        raise RocmpackError(problem.message, problem.hint)
-
-    changed = []
-    if new_recipe:
-        changed += write_files({workspace.root / plan.recipe.path: new_recipe.encode()})
-    for output in checkout.outputs:
-        changed += write_stamped(workspace.out(output.pkgbase), output.rendered, checkout.inputs)
-    if lock_too:
-        changed += write_lock(workspace.lock_directory(plan.recipe.name), plan.lock)
-    workspace.forget(changed)
-    outputs = [structs.replace(output, found=output.rendered) for output in checkout.outputs]
-    return Saved(
-        changed=[str(path.relative_to(workspace.root)) for path in changed],
-        notes=reported()[earlier_reports:],
-        checkout=structs.replace(checkout, outputs=outputs),
     )
 
 

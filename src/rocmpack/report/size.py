@@ -89,16 +89,14 @@ def _largest_first(sizes: Counter[str]) -> dict[str, int]:
 def _saving(plan: Plan, gfx: tuple[str, ...]) -> Saving:
     upstream = (placement.entry for placement in plan.unpacked.placements.values())
     check_targets(gfx, upstream, plan.release, "--gfx")
-    slimmed = _total_with(plan, Slim(gfx=gfx))
-    pruned = _total_with(plan, Slim(gfx=gfx, prune_libraries=True))
+    slimmed = _total(plan, Slim(gfx=gfx))
+    pruned = _total(plan, Slim(gfx=gfx, prune_libraries=True))
     return Saving(gfx, _total(plan) - slimmed, slimmed - pruned)
 
 
-def _total_with(plan: Plan, slim: Slim) -> int:
-    return _total(make_plan(structs.replace(plan.recipe, slim=slim), plan.lock))
-
-
-def _total(plan: Plan) -> int:
+def _total(plan: Plan, slim: Slim | None = None) -> int:
+    if slim:
+        plan = make_plan(structs.replace(plan.recipe, slim=slim), plan.lock)
     return sum(entry.size for entry in plan.tree.entries.values())
 
 

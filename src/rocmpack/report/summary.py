@@ -11,8 +11,6 @@ from rocmpack.system.officials import arch
 
 ARROW = " -> "
 _OTHER_KEYS = ("description", "replaces", "obsoletes", "groups", "backup", "message")
-
-
 WIDTH = 100
 HEIGHT = 24
 _LABEL_COLUMNS = 19
@@ -37,14 +35,9 @@ class Row(Struct, frozen=True):
 
 def sections(changes: Changes) -> dict[str, list[Row]]:
     """By heading. A row or a section with nothing to say is left out."""
-    everything = {
-        "Lost": _losses(changes),
-        "To review": _for_review(changes),
-        "Gained": _gains(changes),
-    }
     told = {}
-    for heading, rows in everything.items():
-        if said := [row for row in rows if any(row.parts.values())]:
+    for heading, rows_of in (("Lost", _losses), ("To review", _for_review), ("Gained", _gains)):
+        if said := [row for row in rows_of(changes) if any(row.parts.values())]:
             told[heading] = said
     return told
 
@@ -58,12 +51,7 @@ def folded(rows: list[Row]) -> list[Row]:
     return [*(row for row in rows if not row.is_minor), Row("also", {"": counts}, lines=None)]
 
 
-def size_row(changes: Changes) -> Row:
-    return Row("Size", {"": list(_sizes(changes))})
-
-
 def _losses(changes: Changes) -> list[Row]:
-    kernels = {library: change.removed for library, change in changes.library_gpus.items()}
     return [
         Row("packages gone", {"": changes.packages.removed}, lines=2),
         Row("GPUs lost", {"": changes.gpus.removed}, lines=None),
@@ -72,7 +60,7 @@ def _losses(changes: Changes) -> list[Row]:
         Row("sonames changed", {"": _pairs(changes.changed_sonames)}),
         Row("programs gone", {"": changes.programs.removed}),
         Row("out of runtime", {"": changes.left_runtime}),
-        Row("kernels lost", {"": list(_kernels(kernels))}),
+        Row("kernels lost", {"": _kernels(changes, "removed")}),
     ]
 
 
@@ -93,14 +81,13 @@ def _for_review(changes: Changes) -> list[Row]:
 
 
 def _gains(changes: Changes) -> list[Row]:
-    kernels = {library: change.added for library, change in changes.library_gpus.items()}
     return [
         Row("packages new", {"": changes.packages.added}),
         Row("GPUs gained", {"": changes.gpus.added}, lines=None),
         Row("provides new", {"": _virtual_first(changes.provides.added)}, is_minor=True),
         Row("sonames new", {"": changes.sonames.added}, is_minor=True),
         Row("programs new", {"": changes.programs.added}, is_minor=True),
-        Row("kernels gained", {"": list(_kernels(kernels))}, is_minor=True),
+        Row("kernels gained", {"": _kernels(changes, "added")}, is_minor=True),
     ]
 
 
@@ -118,10 +105,9 @@ def _virtual_first(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: name not in virtual)
 
 
-def _kernels(gpus_by_library: Mapping[str, list[str]]) -> Iterator[str]:
-    for library, gpus in gpus_by_library.items():
-        for gpu in gpus:
-            yield f"{gpu} in {library}"
+def _kernels(changes: Changes, verb: str) -> list[str]:
+    libraries = changes.library_gpus
+    return [f"{gpu} in {name}" for name in libraries for gpu in _verbs(libraries[name])[verb]]
 
 
 def _dependencies(changes: Changes) -> dict[str, list[str]]:
@@ -148,17 +134,15 @@ def _archives(changes: Changes) -> Row:
     return Row(f"{changes.format.new}s", parts)
 
 
-def _sizes(changes: Changes) -> Iterator[str]:
-    for name, (old, new) in {
-        "download": changes.sizes["download"],
-        **changes.package_sizes,
-    }.items():
-        if name in changes.packages.removed:
-            continue
-        if name in changes.packages.added or human_size(old) == human_size(new):
-            yield f"{name} {human_size(new)}"
-        else:
-            yield f"{name} {human_size(old)}{ARROW}{human_size(new)}"
+def _sizes(changes: Changes) -> Row:
+    sizes = {"download": changes.sizes["download"]} | changes.package_sizes
+    texts = []
+    for name, (old, new) in sizes.items():
+        if name not in changes.packages.removed:
+            is_same = name in changes.packages.added or human_size(old) == human_size(new)
+            was = "" if is_same else human_size(old) + ARROW
+            texts.append(f"{name} {was}{human_size(new)}")
+    return Row("Size", {"": texts})
 
 
 class _Layout:
@@ -223,7 +207,7 @@ def _screen(changes: Changes, told: dict[str, list[Row]], layout: _Layout) -> li
         for row in rows:
             lines += layout.lines(row, f"  {row.label}".ljust(_LABEL_COLUMNS), indent)
     remarks = _remarks(changes, layout)  # before the sizes, which are no reason to look further
-    lines += layout.lines(size_row(changes), "Size".ljust(_LABEL_COLUMNS), indent)
+    lines += layout.lines(_sizes(changes), "Size".ljust(_LABEL_COLUMNS), indent)
     return lines + remarks
 
 
@@ -236,7 +220,7 @@ def as_markdown(changes: Changes, verbose: bool = False, is_named: bool = False)
         for row in rows:
             items += layout.lines(row, f"- {row.label}: ", "  ")
         paragraphs += [f"{heading}:", "\n".join(items)]
-    paragraphs.append("\n".join(layout.lines(size_row(changes), "Size: ", "")))
+    paragraphs.append("\n".join(layout.lines(_sizes(changes), "Size: ", "")))
     return "\n\n".join(paragraphs + _remarks(changes, layout)) + "\n"
 
 
@@ -272,12 +256,12 @@ def _inert(name: str) -> str:
     """A name from upstream, as text that formats, links, mentions and closes nothing."""
     if len(name) <= _LONGEST_NAME and _PLAIN.fullmatch(name) and not _LINK.search(name):
         return name
-    escaped = _ACTIVE.sub(lambda found: _escape(found[0]), name)
+    escaped = _ACTIVE.sub(_escape, name)
     if len(escaped) > _LONGEST_NAME:
         escaped = "..." + escaped[3 - _LONGEST_NAME :]
     return f"`{escaped or ' '}`"
 
 
-def _escape(character: str) -> str:
-    code = ord(character)
+def _escape(found: re.Match[str]) -> str:
+    code = ord(found[0])
     return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
