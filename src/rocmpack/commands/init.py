@@ -79,7 +79,7 @@ def start(name: str | None, source: str | None, like: str | None, pkgbuild: Path
 def _from_pkgbuild(path: Path) -> Draft:
     adopted = adopt(path)
     text = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
-    text += as_toml({"name": adopted.name or BUILT_IN, **adopted.settings})
+    text += as_toml({"name": BUILT_IN} | adopted.settings)
     release = adopted.release.directory if adopted.release else ""
     return Draft(tomlkit.parse(text), release, adopted.left_behind)
 

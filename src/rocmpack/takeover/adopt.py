@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rocmpack.formats.bash.expand import is_known
+from rocmpack.formats.bash.expand import elided, is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild, load_pkgbuild
 from rocmpack.messages import RocmpackError, counted, some
 from rocmpack.recipe.parse import built_in_text, parse_recipe
@@ -28,8 +28,7 @@ _NOT_CARRIED = {
 
 
 class Adopted(Struct, frozen=True):
-    name: str
-    settings: dict[str, object]  # the recipe's keys, but for its name
+    settings: dict[str, object]
     release: Release | None
     left_behind: list[str]
 
@@ -45,6 +44,7 @@ def adopt(path: Path) -> Adopted:
     identity = {key: value for key, value in _identity(pkgbuild).items() if value}
     refused = [key for key in identity if not recipe_takes({key: identity[key]})]
     settings = {
+        "name": pkgbuild.first("pkgbase") or pkgbuild.first("pkgname"),
         "extends": f"builtin:{archive_format}" if _knows_any(built_in, downloads) else "",
         **{key: value for key, value in identity.items() if key not in refused},
         "source": sources if len(sources) > 1 else sources[0],
@@ -55,7 +55,6 @@ def adopt(path: Path) -> Adopted:
     if "unsigned" in sources[0]:
         left_behind.append("signatures: AMD did not sign these rpms, so the source is unsigned")
     return Adopted(
-        name=pkgbuild.first("pkgbase") or pkgbuild.first("pkgname"),
         settings={key: value for key, value in settings.items() if value},
         release=release,
         left_behind=left_behind,
@@ -137,14 +136,7 @@ def _left_behind(pkgbuild: Pkgbuild, downloads: list[Download]) -> Iterator[str]
     yield "the checksums: bump pins the files afresh, so compare the new sums with the old"
     for function in pkgbuild.functions:
         yield f"{function}(): use [[rule]], [[move]], [[file]] or [[link]] for what is not derived"
-    if others := _other_sources(pkgbuild, downloads):
-        yield f"{counted(len(others), 'source')} from elsewhere: {some(others, 8)}"
-
-
-def _other_sources(pkgbuild: Pkgbuild, taken: list[Download]) -> list[str]:
-    urls = {download.url for download in taken}
-    return [
-        source.filename if is_known(source.filename) else "an unknown name"
-        for source in pkgbuild.sources()
-        if re.split(r"[?#]", source.url)[0] not in urls
-    ]
+    taken = tuple(download.url for download in downloads)
+    others = [source.filename for source in pkgbuild.sources() if not source.url.startswith(taken)]
+    if others:
+        yield f"{counted(len(others), 'source')} from elsewhere: {elided(some(others, 8))}"

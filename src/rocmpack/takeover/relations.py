@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from rocmpack.formats.bash.expand import is_known
+from rocmpack.formats.bash.expand import elided, is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.lint.rules.handwritten import arch_name_of_devel, has_capital
 from rocmpack.messages import RocmpackError, some
+from rocmpack.recipe.document import one_line
 from rocmpack.recipe.parse import checked
 from rocmpack.system import officials
 from rocmpack.system.distros import distros
@@ -34,9 +35,10 @@ def sort_out(pkgbuild: Pkgbuild) -> tuple[dict[str, list[str]], list[str]]:
     left_behind = []
     for array in _ARRAYS:
         dropped = defaultdict(list)
-        for item in _items(pkgbuild, array):
+        items = map(one_line, pkgbuild.with_suffixed(array))
+        for item in dict.fromkeys(filter(None, items)):
             if reason := _reason_to_drop(array, item, own_names):
-                dropped[reason].append(related_name(item) if is_known(item) else "...")
+                dropped[reason].append(elided(related_name(item)))
             else:
                 carried[array].append(
                     _for_any_release(item, pkgver) if array == "provides" else item
@@ -44,13 +46,6 @@ def sort_out(pkgbuild: Pkgbuild) -> tuple[dict[str, list[str]], list[str]]:
         for reason, names in dropped.items():
             left_behind.append(f"{array}: {some(names)} ({reason})")
     return dict(carried), left_behind
-
-
-def _items(pkgbuild: Pkgbuild, array: str) -> list[str]:
-    items = []
-    for name in pkgbuild.suffixed(array):
-        items += pkgbuild.variables.get(name, [])
-    return [" ".join(item.split()) for item in dict.fromkeys(items) if item.strip()]
 
 
 def _reason_to_drop(array: str, item: str, own_names: set[str]) -> str:
@@ -65,20 +60,14 @@ def _reason_to_drop(array: str, item: str, own_names: set[str]) -> str:
         return "no Arch package has such a name"
     if array == "replaces":
         return ""
-    if name in own_names or name in _rocm_packages() or name in SHARED_NAMES:
+    arch = officials.arch()
+    rocm_names = {*arch.packages, *arch.metas, *arch.rivals, *arch.virtual.values()}
+    if name in own_names or name in rocm_names or name in SHARED_NAMES:
         return "this follows from the contents"
-    if array == "depends" and (name in _library_packages() or is_soname(name)):
+    libraries = {provider.arch for provider in distros().libraries}
+    if array == "depends" and (name in libraries or name == _COMPILER_LIBRARIES or is_soname(name)):
         return "this is worked out from the binaries"
     return ""
-
-
-def _rocm_packages() -> set[str]:
-    arch = officials.arch()
-    return {*arch.packages, *arch.metas, *arch.rivals, *arch.virtual.values()}
-
-
-def _library_packages() -> set[str]:
-    return {_COMPILER_LIBRARIES, *(provider.arch for provider in distros().libraries)}
 
 
 def _for_any_release(provided: str, pkgver: str) -> str:

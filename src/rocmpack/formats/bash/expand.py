@@ -43,6 +43,10 @@ def is_known(text: str) -> bool:
     return UNKNOWN not in text
 
 
+def elided(text: str) -> str:
+    return text.replace(SEVERAL, "...").replace(UNKNOWN, "...")
+
+
 def expand_words(word: str, variables: Variables) -> list[str]:
     """What a word gives as an element of an array."""
     fields = []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,10 +62,7 @@ class Pkgbuild:
 
     def with_suffixed(self, name: str) -> list[str]:
         """An array's values, with those for each architecture."""
-        values = []
-        for array in self.suffixed(name):
-            values += self.get(array)
-        return values
+        return list(chain.from_iterable(map(self.get, self.suffixed(name))))
 
     def everywhere(self, name: str) -> list[str]:
         """An array's values for any architecture, at the top or in a package function."""

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 MAX_WORDS = 10_000
 _SPACE = " \t\n"
+_QUOTED = re.compile(r"'[^']*' | \$'(?:\\.|[^'\\])*' | `(?:\\.|[^`\\])*`", re.VERBOSE | re.DOTALL)
 _SEQUENCE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})")
 
 
@@ -17,24 +18,14 @@ def unit_end(text: str, at: int, in_double_quotes: bool = False) -> int:
     """The end of the escape, quoted string, substitution or character that starts at `at`."""
     if text[at] == "\\":
         return at + 2
-    if text[at] == "'" and not in_double_quotes:
-        return _quote_end("'", text, at + 1, has_escapes=False)
-    if text.startswith("$'", at) and not in_double_quotes:
-        return _quote_end("'", text, at + 2, has_escapes=True)
-    if text[at] == "`":
-        return _quote_end("`", text, at + 1, has_escapes=True)
+    if text.startswith("`" if in_double_quotes else ("`", "'", "$'"), at):
+        if quoted := _QUOTED.match(text, at):
+            return quoted.end()
+        raise UnreadableError
     for opener, closer in (('"', '"'), ("${", "}"), ("$(", ")")):
         if text.startswith(opener, at):
             return _nesting_end(closer, text, at + len(opener))
     return at + 1
-
-
-def _quote_end(closer: str, text: str, at: int, has_escapes: bool) -> int:
-    while at < len(text):
-        if text[at] == closer:
-            return at + 1
-        at += 2 if has_escapes and text[at] == "\\" else 1
-    raise UnreadableError
 
 
 def _nesting_end(closer: str, text: str, at: int) -> int:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from msgspec import Struct
 
-from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, is_known
+from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, elided, is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild, SourceItem
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import counted, some
@@ -33,7 +33,7 @@ class Handwritten(Struct, frozen=True):
 
     def problem(self, variable: str, subject: str, message: str, hint: str) -> Problem:
         """A problem at the line that sets a variable."""
-        return Problem(_elided(subject), _elided(message), hint, line=self.line_of(variable))
+        return Problem(elided(subject), elided(message), hint, line=self.line_of(variable))
 
     def line_of(self, variable: str) -> int:
         """Where it is first set: at the top, for an architecture, or else in a function."""
@@ -57,10 +57,6 @@ class Handwritten(Struct, frozen=True):
         """The checksum arrays that go with a source array."""
         names = [name + array.removeprefix("source") for name in SUMS]
         return {name: self.pkgbuild.get(name) for name in names if name in self.pkgbuild.variables}
-
-
-def _elided(text: str) -> str:
-    return text.replace(SEVERAL, "...").replace(UNKNOWN, "...")
 
 
 @blind_spot("pkgbuild")
