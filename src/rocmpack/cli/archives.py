@@ -49,8 +49,8 @@ def cache(locks: tuple[Path, ...], prune: bool) -> None:
         kept: set[str] = set()
         for path in locks or [options.workspace().root]:
             kept |= pinned_digests(path)
-        count, size = store.prune(kept)
-        console.say([f"Removed {counted(count, 'file')}, {human_size(size)}"])
+        sizes = store.prune(kept)
+        console.say([f"Removed {counted(len(sizes), 'file')}, {human_size(sum(sizes))}"])
     console.answer([str(store.root), *_usage(store)])
 
 

@@ -19,7 +19,6 @@ from rocmpack.tree.entry import ArchiveFormat, Entry
 from rocmpack.tree.paths import basename
 
 SCHEMA = 3
-NEWEST_SCHEMA = SCHEMA
 PINS = "pins.toml"
 BASE = "base.toml"
 LOCK_FILES = (PINS, BASE, "files/*.tsv", "scripts/*.txt")
@@ -184,10 +183,6 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
         return self.main.prefix
 
     @property
-    def skipped(self) -> tuple[str, ...]:
-        return self.main.skipped
-
-    @property
     def format(self) -> ArchiveFormat:
         return self.main.format
 
@@ -313,19 +308,16 @@ def parse_pins(data: bytes, where: str) -> Pins:
         )
     try:
         document = tomllib.loads(text)
-        _check_schema(document.get("schema"), where)
+        schema = document.get("schema")
+        if isinstance(schema, int) and not 1 <= schema <= SCHEMA:
+            message = f"{where}/{PINS} has schema {schema}; this rocmpack reads up to {SCHEMA}"
+            raise RocmpackError(message, "upgrade rocmpack")
         source_keys = document.keys() & PinnedSource.__struct_encode_fields__
         main = {key: document.pop(key) for key in source_keys}
         return msgspec.convert(document | {"main": main}, Pins)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         hint = f"restore it from git, or delete {where} and run rocmpack bump to pin afresh"
         raise TornLockError(f"{where}/{PINS} is damaged: {error}", hint) from error
-
-
-def _check_schema(schema: object, where: str) -> None:
-    if isinstance(schema, int) and not 1 <= schema <= SCHEMA:
-        message = f"{where}/{PINS} has schema {schema}; this rocmpack reads up to {SCHEMA}"
-        raise RocmpackError(message, "upgrade rocmpack")
 
 
 def parse_lock(files: Mapping[str, bytes], where: str) -> Lock:

@@ -1,7 +1,6 @@
 """Recipes that would look for new releases in a place that AMD has left."""
 
 import json
-from functools import cache
 
 import msgspec
 from msgspec import Struct, structs
@@ -31,7 +30,7 @@ class EndedSource(Struct, frozen=True):
 
 def ended_source(recipe: Recipe) -> EndedSource | None:
     """A source whose `releases` stop before the move was meant to end, and does not count."""
-    for move in _moves():
+    for move in load("moves", _Moves).move:
         source = recipe.source_for(parse_release(move.first))
         if source and f"://{move.old}/" in f"{source.url}/":
             cause = (
@@ -44,11 +43,6 @@ def ended_source(recipe: Recipe) -> EndedSource | None:
                 hint += ", and write that one's heading as [[source]] too"
             return EndedSource(source.url, "\n".join([cause, *lines]), hint)
     return None
-
-
-@cache
-def _moves() -> tuple[_Move, ...]:
-    return load("moves", _Moves).move
 
 
 def _successor(source: Source, move: _Move) -> Source:

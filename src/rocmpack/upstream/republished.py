@@ -37,7 +37,7 @@ class Republished(Struct, frozen=True):
 
 
 class RepublishedError(RocmpackError):
-    def __init__(self, lines: Iterable[str], release: str, _: object = None) -> None:
+    def __init__(self, lines: Iterable[str], release: str) -> None:
         command = f"rocmpack bump {release} --accept-republished"
         hint = f"AMD sometimes replaces published files. If you accept this, run {command}"
         super().__init__("\n".join(lines), hint)

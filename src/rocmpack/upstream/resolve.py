@@ -52,14 +52,12 @@ class Resolver:
         self._offered: set[str] = set()  # every name that the repository has, skipped or not
         for offer in offers:
             self._index(offer)
-
-    def add_roots(self) -> None:
         self._check_skips()
         self._close_roots()
         while self._withdraw_misfit():
             self._close_roots()
         if not self.chosen:
-            message = f"{self._recipe_path} skips every {self._source.format} that it asks for"
+            message = f"{recipe_path} skips every {source.format} that it asks for"
             raise RocmpackError(message, "shorten the source's skip list")
 
     @property

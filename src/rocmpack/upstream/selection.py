@@ -51,7 +51,6 @@ def select(
     # A tarball is chosen by its name in the recipe, whichever GPUs that speaks of.
     gfx = () if source.format == "tarball" else recipe.slim.gfx
     resolver = Resolver(offers, source, recipe.path, repository.rules, gfx)
-    resolver.add_roots()
     _check_gpus(recipe, release, resolver)
     trust.verify_index(repository.signed_index, resolver.chosen.values())
     return Selection(release, source, repository, resolver, trust)

@@ -3,7 +3,8 @@
 import fcntl
 import hashlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import IO
@@ -77,12 +78,10 @@ class Cache:
             sha256 = Checksum("sha256", hashlib.file_digest(file, "sha256").hexdigest())
         return self.obtain(ARCHIVES, sha256, lambda partial: partial.hardlink_to(path))
 
-    @contextmanager
-    def first_download(self, url: str) -> Iterator[Path]:
+    def first_download(self, url: str) -> AbstractContextManager[Path]:
         """The partial file of an archive whose checksum is not known, for one run at a time."""
         self._hold(_digest_of(url))
-        with self._downloading(self.path(ARCHIVES, _digest_of(url))) as partial:
-            yield partial
+        return self._downloading(self.path(ARCHIVES, _digest_of(url)))
 
     def adopt(self, partial: Path, sha256: str) -> Path:
         self._hold(sha256)
@@ -117,28 +116,20 @@ class Cache:
         known = {*self._damaged, *map(_identity, self.files(ARCHIVES))} - {None}
         return lambda path: _identity(path) in known
 
-    def prune(self, keep: Collection[str]) -> tuple[int, int]:
-        """Remove what neither these digests nor a running job use. Gives its files and bytes."""
+    def prune(self, keep: Collection[str]) -> list[int]:
+        """Remove what neither these digests nor a running job use. Gives each file's size."""
         sizes = []
-        for section in SECTIONS:
-            for path in self.files(section):
-                digest = path.name.partition(".")[0]
-                if digest not in keep:
-                    sizes += self._remove_if_unused(path, digest)
-        return len(sizes), sum(sizes)
-
-    def _remove_if_unused(self, path: Path, digest: str) -> list[int]:
-        """The size of what was removed, if anything was."""
-        with self._writing(path):
-            try:
+        for path in chain.from_iterable(map(self.files, SECTIONS)):
+            digest = path.name.partition(".")[0]
+            if digest in keep:
+                continue
+            with self._writing(path), suppress(BlockingIOError, FileNotFoundError):
                 self._lock(digest, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 size = path.stat().st_size
                 path.unlink()
-            except (BlockingIOError, FileNotFoundError):
-                return []
-            finally:
-                self._lock(digest, fcntl.LOCK_UN)
-        return [size]
+                sizes.append(size)
+            self._lock(digest, fcntl.LOCK_UN)
+        return sizes
 
     def _note_if_damaged(self, old: Path, new: Path) -> None:
         """Another size is no damage: someone has copied a file of theirs over a hard link to it."""

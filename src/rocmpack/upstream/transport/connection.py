@@ -2,9 +2,9 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -74,19 +74,23 @@ class Reply(Struct, frozen=True):
     is_encoded: bool = False
 
 
-class Connection(Protocol):
+class Connection(ABC):
     is_remote: bool
 
+    @abstractmethod
     def locate(self, url: str) -> str:
         """Where a URL is really fetched from. It is safe to show."""
 
-    def stamp_of(self, url: str) -> Stamp: ...
-
+    @abstractmethod
     def open(self, url: str, start: int, expected: Stamp) -> AbstractContextManager[Reply]:
         """The file from `start` if it is the one expected and that can be done; else all of it."""
 
+    def stamp_of(self, url: str) -> Stamp:
+        with self.open(url, 0, Stamp()) as reply:  # the body is left unread
+            return reply.stamp
 
-class Directory:
+
+class Directory(Connection):
     """A mirror on disk."""
 
     is_remote = False
@@ -97,10 +101,6 @@ class Directory:
 
     def locate(self, url: str) -> str:
         return self._root + unquote(urlsplit(url).path)
-
-    def stamp_of(self, url: str) -> Stamp:
-        with self.open(url, 0, Stamp()) as reply:
-            return reply.stamp
 
     def names_in(self, url: str) -> list[str]:
         path = self.locate(url)

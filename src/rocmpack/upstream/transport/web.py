@@ -17,6 +17,7 @@ from rocmpack.formats.streams import CHUNK
 from rocmpack.messages import RocmpackError
 from rocmpack.upstream.transport.connection import (
     CHECK_URL,
+    Connection,
     NotFoundError,
     PassingError,
     Reply,
@@ -29,7 +30,7 @@ _BUSY = (408, 429, 502, 503, 504)
 _UNDERSTOOD = (200, *_ABSENT, *_BUSY)  # answers that do not blame the form of the request
 
 
-class Server:
+class Server(Connection):
     """AMD's hosts, or the `mirror` that stands in for them. `login` is as written in a URL."""
 
     is_remote = True
@@ -41,7 +42,7 @@ class Server:
         self._timeout = timeout
         self._log = log
         self._threads = threading.local()
-        self._settings: dict[tuple[str, ...], Any] = {}
+        self._settings: dict[tuple[str, ...], Any] = {}  # each host's proxies and certificates
 
     def locate(self, url: str) -> str:
         return self._mirror + urlsplit(url).path if self._mirror else url
@@ -50,8 +51,7 @@ class Server:
         with self._request("HEAD", url, {}) as response:
             if response.status_code in _UNDERSTOOD:
                 return _reply_of(response, self.locate(url)).stamp
-        with self.open(url, 0, Stamp()) as reply:  # some servers know no HEAD
-            return reply.stamp
+        return super().stamp_of(url)  # some servers know no HEAD
 
     @contextmanager
     def open(self, url: str, start: int, expected: Stamp) -> Iterator[Reply]:
@@ -71,8 +71,9 @@ class Server:
     ) -> Iterator[requests.Response]:
         place = self.locate(url)
         self._log(f"{method.lower()} {place}")
+        headers = {"Accept-Encoding": "identity", **headers}
         try:
-            with self._send(method, place, headers) as response:
+            with self._send(requests.Request(method, place, headers, auth=self._login)) as response:
                 yield response
         except (requests.Timeout, urllib3.exceptions.TimeoutError) as error:
             raise PassingError(f"it timed out after {self._timeout:g} s without data") from error
@@ -84,28 +85,20 @@ class Server:
             reason = found[1].strip() if found else type(error).__name__
             raise PassingError(f"the request failed ({reason})") from error
 
-    def _send(
-        self, method: str, place: str, headers: Mapping[str, str | None]
-    ) -> requests.Response:
+    def _send(self, request: requests.Request) -> requests.Response:
         if not hasattr(self._threads, "session"):
             self._threads.session = requests.Session()
         session: requests.Session = self._threads.session
-        headers = {"Accept-Encoding": "identity", **headers}
-        request = requests.Request(method, place, headers, auth=self._login)
+        host = urlsplit(request.url)[:2]
         try:
+            if host not in self._settings:  # requests would search the environment on every call
+                settings = session.merge_environment_settings(request.url, {}, True, None, None)
+                self._settings[host] = settings
             prepared = session.prepare_request(request)
-            settings = self._settings_for(place, session)
-            return session.send(prepared, timeout=self._timeout, **settings)
+            return session.send(prepared, timeout=self._timeout, **self._settings[host])
         except ValueError as error:
             cause = "its address, a redirect or the proxy's address is malformed"
-            raise RocmpackError(f"cannot get {place}: {cause}", CHECK_URL) from error
-
-    def _settings_for(self, place: str, session: requests.Session) -> Any:
-        """Proxies and certificates. requests would search the environment on every call."""
-        host = urlsplit(place)[:2]
-        if host not in self._settings:
-            self._settings[host] = session.merge_environment_settings(place, {}, True, None, None)
-        return self._settings[host]
+            raise RocmpackError(f"cannot get {request.url}: {cause}", CHECK_URL) from error
 
 
 def _validator(stamp: Stamp) -> str | None:

@@ -56,16 +56,8 @@ class Trust:
 
     def verify_archive(self, rpm: Path, filename: str) -> None:
         """Check an rpm's header. The scan then checks the payload against that header."""
-        if not self._is_signed or self._source.format != "rpm" or rpm.name in self._vouched:
-            return
-        from rocmpack.formats.rpm.header import read_signed_header
-        from rocmpack.upstream.trust.signature import decode_signatures
-
-        with rpm.open("rb") as file:
-            signature, main = read_signed_header(file)
-        binary = signature.blobs("rsa") + signature.blobs("dsa")
-        signatures = decode_signatures(binary, signature.blobs("openpgp"))
-        self._loaded_key().check(filename, main.raw, signatures)
+        if self._is_signed and self._source.format == "rpm" and rpm.name not in self._vouched:
+            self._loaded_key().check_rpm(rpm, filename)
 
     def verify_index(self, index: SignedIndex | None, chosen: Collection[Offer]) -> None:
         """Check the index that lists these archives. If all are pinned, no key is fetched."""

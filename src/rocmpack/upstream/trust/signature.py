@@ -10,6 +10,7 @@ from msgspec import Struct
 from pysequoia import Cert, Policy, Sig, verify
 from pysequoia.packet import HashAlgorithm, Packet, PacketPile, Tag
 
+from rocmpack.formats.rpm.header import read_signed_header
 from rocmpack.messages import DamagedError, RocmpackError
 
 _DISTRUST = (
@@ -23,6 +24,16 @@ class Key(Struct, frozen=True):
     @property
     def fingerprint(self) -> str:
         return self.cert.fingerprint.upper()
+
+    def check_rpm(self, rpm: Path, filename: str) -> None:
+        """Version 4 rpms store a header signature as it is, and version 6 rpms in base64."""
+        with rpm.open("rb") as file:
+            signature, main = read_signed_header(file)
+        try:
+            decoded = list(map(base64.b64decode, signature.blobs("openpgp")))
+        except binascii.Error as error:
+            raise DamagedError("its signature is not base64") from error
+        self.check(filename, main.raw, signature.blobs("rsa") + signature.blobs("dsa") + decoded)
 
     def check(self, filename: str, header: bytes, signatures: list[bytes]) -> None:
         """`header` is what was signed: an rpm's header, or an apt repository's Release text."""
@@ -67,14 +78,6 @@ def parse_key(data: bytes) -> Key:
 def not_signed(name: str) -> RocmpackError:
     hint = "if this repository really is unsigned, set unsigned = true in the recipe's source"
     return RocmpackError(f"{name} is not signed", hint)
-
-
-def decode_signatures(binary: list[bytes], armoured: list[bytes]) -> list[bytes]:
-    """Version 4 rpms store a header signature as it is, and version 6 rpms in base64."""
-    try:
-        return [*binary, *map(base64.b64decode, armoured)]
-    except binascii.Error as error:
-        raise DamagedError("its signature is not base64") from error
 
 
 def _signature_packets(filename: str, signatures: list[bytes]) -> list[Packet]:
