@@ -42,7 +42,9 @@ def pruner_script() -> str:
         for start, imported in re.findall(r"(?m)^(from (?!rocmpack)\S+ import) (.*)", imports):
             names[start].update(imported.split(", "))
         parts.append(f"# {title}\n\n{code}")
-    head = ["#!/usr/bin/env python3", docstring, "", *sorted(modules)]
+    # EL9 builds with Python 3.9, which cannot evaluate all the annotations.
+    head = ["#!/usr/bin/env python3", docstring, "\nfrom __future__ import annotations\n"]
+    head += sorted(modules)
     for start in sorted(names):
         head.append(f"{start} {', '.join(sorted(names[start]))}")
     return "\n".join(head) + "\n\n" + "\n\n".join(parts)

@@ -12,7 +12,7 @@ from rocmpack.formats.elf import kpack, pruner
 from rocmpack.formats.elf.binary import read_facts
 from rocmpack.formats.elf.bundles import copy_without_gpu_code
 from rocmpack.formats.elf.examine import examine_file, examine_stream
-from rocmpack.formats.elf.offload import parse_bundle
+from rocmpack.formats.elf.offload import read_table
 from rocmpack.formats.elf.pruner import prune
 from rocmpack.formats.elf.tables import NotUnderstoodError
 from rocmpack.lock.inventory import format_inventory, parse_inventory
@@ -37,7 +37,7 @@ def damaged(data, changes, part=slice(None)):
 @given(target_lists, st.integers(1, 9000))
 def test_bundle_ends_with_its_last_code_object(targets, size):
     data = gpu.bundle(targets, size)
-    bundle = parse_bundle(data + b"what follows")
+    bundle = read_table(io.BytesIO(data + b"what follows"))
     assert bundle.size == len(data)
     found = {
         code.identity.decode(): data[code.offset : code.offset + code.size]
@@ -78,7 +78,7 @@ def pruned(directory, data):
     path = directory / "libfat.so"
     path.write_bytes(data)
     try:
-        prune(str(path), ["gfx90a"], spare_zstd=zstd)
+        prune(str(path), ["gfx90a"], zstd=zstd)
     except NotUnderstoodError:
         event("refused")
         assert path.read_bytes() == data

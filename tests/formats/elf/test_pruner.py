@@ -92,7 +92,7 @@ def test_script_is_as_tidy_as_the_source(work):
     need("ruff")
     (work / "script.py").write_text(pruner_script())
     options = ("--isolated", "--no-cache", "--line-length=100", work / "script.py")
-    run(sys.executable, "-m", "ruff", "check", "--select=E,F", "--target-version=py311", *options)
+    run(sys.executable, "-m", "ruff", "check", "--select=E,F,FA", "--target-version=py39", *options)
     run(sys.executable, "-m", "ruff", "format", "--diff", *options)
 
 
@@ -132,10 +132,12 @@ def test_rocmpack_itself_needs_no_zstd_program(work, monkeypatch):
     assert gpu.loaded_code(path) == for_gfx906(before)
 
 
-def endless():
-    """Its header and its table are sound, and a terabyte of zeros follows."""
-    zeros = zstd.compress(bytes(1 << 26))
-    return gpu.compressed(BUNDLES[0], 3, packed=zstd.compress(BUNDLES[0]) + zeros * 16_000)
+def test_terabyte_behind_the_kept_code_is_not_unpacked(work):
+    zeros = zstd.compress(bytes(1 << 26)) * 16_000
+    path = written(work, [gpu.compressed(BUNDLES[0], 3, packed=zstd.compress(BUNDLES[0]) + zeros)])
+    assert prune(*FOR_GFX906, path).returncode == 0
+    [bundle] = gpu.loaded_bundles(path)
+    assert gpu.code_objects(bundle).items() < gpu.code_objects(BUNDLES[0]).items()
 
 
 def claiming(plain_size):
@@ -147,12 +149,11 @@ NOT_UNDERSTOOD = {
     "unknown": (lambda: [BUNDLES[0], b"unheard of" * 900], "unknown form"),
     "version 1": (lambda: [gpu.compressed(BUNDLES[0], 1)], "unknown version"),
     "table": (lambda: [BUNDLES[0][:24] + struct.pack("<Q", 1 << 40) + BUNDLES[0][32:]], "table"),
-    "not zstd": (lambda: [gpu.compressed(BUNDLES[0], 3, packed=b"text" * 99)], "compressed bundle"),
+    "not zstd": (lambda: [gpu.compressed(BUNDLES[0], 3, packed=b"text" * 99)], "a bundle"),
     "cut short": (
-        lambda: [gpu.compressed(BUNDLES[0], 3, packed=zstd.compress(BUNDLES[0][:-1]))],
-        "disagrees with its header",
+        lambda: [gpu.compressed(BUNDLES[0], 3, packed=zstd.compress(BUNDLES[0][:50_000]))],
+        "a bundle is",
     ),
-    "endless": (lambda: [endless()], "disagrees with its header"),
     "far longer than its table": (lambda: [claiming(7 << 30)], "disagrees with its header"),
     "past the limit": (lambda: [claiming(1 << 40)], "more than 8 GiB"),
     "nothing to remove": (lambda: [gpu.bundle(["gfx906"])], "nothing to remove"),

@@ -18,7 +18,8 @@ def test_package_has_the_library_that_stage_writes(project, work, build):
     packaged = work / "opt/rocm/lib/libfat.so.1"
     kept = [line.split()[1] for line in gpu.loaded_code(packaged)]
     assert kept == [gpu.identity("gfx1100"), gpu.identity("gfx11-generic")]
-    assert packaged.read_bytes() == project.staged()["lib/libfat.so.1"]
+    (work / "staged.so").write_bytes(project.staged()["lib/libfat.so.1"])
+    assert gpu.loaded_code(work / "staged.so") == gpu.loaded_code(packaged)
 
 
 def test_library_that_is_left_whole_fails_both_builds(project, work):

@@ -1,5 +1,6 @@
 """The GPU code inside a library: how to pass over it while streaming, and whose it is."""
 
+import io
 import re
 import zlib
 from collections import Counter
@@ -8,7 +9,7 @@ from typing import IO
 
 from rocmpack.formats.codec import zstd
 from rocmpack.formats.elf import offload
-from rocmpack.formats.elf.offload import COMPRESSED_MAGIC, MAX_TABLE_SIZE, Bundle, parse_bundle
+from rocmpack.formats.elf.offload import COMPRESSED_MAGIC, MAX_TABLE_SIZE, Bundle, read_table
 from rocmpack.formats.elf.tables import PAGE, ElfFile, NotUnderstoodError, Section, aligned
 from rocmpack.formats.streams import Readable, chunks_of
 
@@ -98,16 +99,15 @@ class GpuCode:
 
     def _bundle_at(self, at: int, page: bytes) -> tuple[Bundle, int]:
         """A bundle's table, and how many bytes the bundle takes in the file."""
-        if page.startswith(COMPRESSED_MAGIC):
-            self.compressed = True
-            packing = offload.parse_packing(page)
-            stored = packing.size
-            head = self._read(at, min(stored, _COMPRESSED_HEAD))
+        self.compressed |= page.startswith(COMPRESSED_MAGIC)
+        if packing := offload.parse_packing(page):
+            packed = self._read(at, min(packing.size, _COMPRESSED_HEAD))[packing.header.size :]
             codec = zstd.ZstdDecompressor if packing.method == offload.ZSTD else zlib.decompressobj
-            bundle = parse_bundle(codec().decompress(head[packing.header.size :], MAX_TABLE_SIZE))
+            head = codec().decompress(packed, MAX_TABLE_SIZE)
         else:
-            bundle = parse_bundle(self._read(at, MAX_TABLE_SIZE))
-            stored = bundle.size
+            head = self._read(at, MAX_TABLE_SIZE)
+        bundle = read_table(io.BytesIO(head))
+        stored = (packing or bundle).size
         if at + stored > self._end:
             raise NotUnderstoodError("a bundle runs past its section")
         return bundle, stored

@@ -1,14 +1,19 @@
 """Offload bundles, plain and compressed. Part of the pruner's script, so it imports no package."""
 
+import hashlib
 import importlib
+import io
 import math
 import os
 import re
 import shutil
 import struct
 import subprocess
+import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from fcntl import fcntl
 from typing import IO, Any, NamedTuple
 
 from rocmpack.formats.elf.tables import CHUNK, PAGE, NotUnderstoodError, aligned
@@ -16,10 +21,18 @@ from rocmpack.formats.elf.tables import CHUNK, PAGE, NotUnderstoodError, aligned
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 BUNDLE_HEADER = struct.Struct("<24sQ")  # the magic, and the number of entries
 BUNDLE_ENTRY = struct.Struct("<QQQ")  # offset, size, and the length of the identity that follows
-MAX_BUNDLE_ENTRIES = 512
 MAX_TABLE_SIZE = 4 * PAGE
 SPIRV = "amdgcnspirv"
 GPU_TARGET = re.compile(r"-(gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]+)")
+
+COMPRESSED_MAGIC = b"CCOB"
+# By version: magic, version, method, size with this header, plain size, and the start of an MD5.
+COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8s"), 3: struct.Struct("<4sHHQQ8s")}
+ZLIB, ZSTD = 0, 1
+MAX_PLAIN_SIZE = 8 << 30
+# As LLVM does it. The long window lets the code for similar GPUs share its bytes.
+ZSTD_LEVEL, ZSTD_WINDOW_LOG = 3, 27
+F_SETPIPE_SZ = 1031
 
 
 class CodeObject(NamedTuple):
@@ -37,70 +50,9 @@ class CodeObject(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    objects: list[CodeObject]
+    objects: list[CodeObject]  # in the order in which they lie
+    table_size: int
     size: int
-
-
-def parse_bundle(head: bytes) -> Bundle:
-    """Read the table at the start of a plain bundle."""
-    if not head.startswith(BUNDLE_MAGIC):
-        raise NotUnderstoodError("a bundle has an unknown form")
-    objects = []
-    table_end = BUNDLE_HEADER.size
-    try:
-        _, count = BUNDLE_HEADER.unpack_from(head)
-        for _ in range(min(count, MAX_BUNDLE_ENTRIES)):
-            offset, size, length = BUNDLE_ENTRY.unpack_from(head, table_end)
-            table_end += BUNDLE_ENTRY.size + length
-            objects.append(CodeObject(head[table_end - length : table_end], offset, size))
-    except (struct.error, OverflowError) as error:
-        raise NotUnderstoodError("a bundle's table is cut short") from error
-
-    filled = [code for code in objects if code.size]
-    size = max([table_end, *(code.offset + code.size for code in filled)])
-    if (
-        count > MAX_BUNDLE_ENTRIES
-        or table_end > min(len(head), MAX_TABLE_SIZE)
-        or not all(code.identity and code.identity.isascii() for code in objects)
-        or any(code.offset < table_end for code in filled)
-        or sum(code.size for code in filled) > size
-    ):
-        raise NotUnderstoodError("a bundle's table is damaged")
-    return Bundle(objects, size)
-
-
-def write_bundle(objects: list[CodeObject], chunks: Iterable[bytes], output: IO[bytes]) -> None:
-    """Write a bundle of only these objects, given the bytes of the bundle that has them."""
-    start = output.tell()
-    end = BUNDLE_HEADER.size + sum(BUNDLE_ENTRY.size + len(code.identity) for code in objects)
-    alignment = math.gcd(PAGE, *(code.offset for code in objects if code.size))
-    output.write(BUNDLE_HEADER.pack(BUNDLE_MAGIC, len(objects)))
-    moves = []
-    for code in objects:
-        new_offset = aligned(end, alignment) if code.size else end
-        output.write(BUNDLE_ENTRY.pack(new_offset, code.size, len(code.identity)) + code.identity)
-        moves.append((code, start + new_offset))
-        end = new_offset + code.size
-
-    at = 0
-    for chunk in chunks:
-        for code, place in moves:
-            first = max(code.offset, at)
-            last = min(code.offset + code.size, at + len(chunk))
-            if first < last:
-                output.seek(place + first - code.offset)
-                output.write(chunk[first - at : last - at])
-        at += len(chunk)
-    output.seek(start + end)
-
-
-COMPRESSED_MAGIC = b"CCOB"
-# By version: magic, version, method, size with this header, plain size, and the start of an MD5.
-COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8s"), 3: struct.Struct("<4sHHQQ8s")}
-ZLIB, ZSTD = 0, 1
-MAX_PLAIN_SIZE = 8 << 30
-# As LLVM does it. The long window lets the code for similar GPUs share its bytes.
-ZSTD_LEVEL, ZSTD_WINDOW_LOG = 3, 27
 
 
 class Packing(NamedTuple):
@@ -114,8 +66,34 @@ class Packing(NamedTuple):
         return COMPRESSED_HEADERS[self.version]
 
 
-def parse_packing(head: bytes) -> Packing:
-    """Read the header of a compressed bundle."""
+def read_table(source: IO[bytes]) -> Bundle:
+    """Read the start of a plain bundle, and nothing past its table."""
+    head = source.read(BUNDLE_HEADER.size)
+    if len(head) < BUNDLE_HEADER.size or not head.startswith(BUNDLE_MAGIC):
+        raise NotUnderstoodError("a bundle has an unknown form")
+    objects = []
+    table_size = BUNDLE_HEADER.size
+    for _ in range(BUNDLE_HEADER.unpack(head)[1]):
+        offset, size, length = BUNDLE_ENTRY.unpack(b"".join(pieces(source, BUNDLE_ENTRY.size)))
+        table_size += BUNDLE_ENTRY.size + length
+        identity = b"".join(pieces(source, length)) if table_size <= MAX_TABLE_SIZE else b""
+        if not identity or not identity.isascii():
+            raise NotUnderstoodError("a bundle's table is damaged")
+        objects.append(CodeObject(identity, offset if size else 0, size))
+
+    objects.sort(key=lambda code: code.offset)
+    end = table_size
+    for code in objects:
+        if code.size and code.offset < end:
+            raise NotUnderstoodError("a bundle's table is damaged")
+        end = max(end, code.offset + code.size)
+    return Bundle(objects, table_size, end)
+
+
+def parse_packing(head: bytes) -> Packing | None:
+    """The header of a compressed bundle. None if the bundle is not compressed."""
+    if not head.startswith(COMPRESSED_MAGIC):
+        return None
     header = COMPRESSED_HEADERS.get(int.from_bytes(head[4:6], "little"))
     if header is None or len(head) < header.size:
         raise NotUnderstoodError("a compressed bundle has an unknown version")
@@ -129,59 +107,116 @@ def parse_packing(head: bytes) -> Packing:
 
 def stored_size(head: bytes) -> int:
     """How many bytes the bundle that starts so takes, be it plain or compressed."""
-    parse = parse_packing if head.startswith(COMPRESSED_MAGIC) else parse_bundle
-    return parse(head).size
+    return (parse_packing(head) or read_table(io.BytesIO(head))).size
 
 
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
-    while chunk := file.read(CHUNK):
-        yield chunk
+def pieces(source: IO[bytes], size: int) -> Iterator[bytes]:
+    while size:
+        piece = source.read(min(size, CHUNK))
+        if not piece:
+            raise NotUnderstoodError("a bundle is cut short or damaged")
+        size -= len(piece)
+        yield piece
 
 
-class Codec:
-    """zlib, and zstd from a module like `compression.zstd` or, without one, from the program."""
+def write_bundle(bundle: Bundle, kept: list[CodeObject], source: IO[bytes], to: IO[bytes]) -> None:
+    """Write a bundle of only the kept objects. `source` stands at the end of the old table."""
+    alignment = math.gcd(PAGE, *(code.offset for code in kept))
+    to.seek(BUNDLE_HEADER.size + sum(BUNDLE_ENTRY.size + len(code.identity) for code in kept))
+    table = BUNDLE_HEADER.pack(BUNDLE_MAGIC, len(kept))
+    at = bundle.table_size
+    for code in kept:
+        if code.size:
+            for _ in pieces(source, code.offset - at):
+                pass
+            at = code.offset + code.size
+            to.seek(aligned(to.tell(), alignment))
+        table += BUNDLE_ENTRY.pack(to.tell(), code.size, len(code.identity)) + code.identity
+        to.writelines(pieces(source, code.size))
+    to.seek(0)
+    to.write(table)
 
-    def __init__(self, spare_zstd: Any = None) -> None:
-        try:
-            self.zstd: Any = importlib.import_module("compression.zstd")
-        except ImportError:
-            self.zstd = None if shutil.which("zstd") else spare_zstd
 
-    def unpack(self, packed: IO[bytes], packing: Packing) -> Iterator[bytes]:
-        """The plain bytes, which stop as soon as there are more than the header promised."""
-        left = packing.plain_size
+class Filter:
+    """Rewrites bundles with only the code for some targets. They can unpack to gigabytes."""
+
+    def __init__(self, targets: Collection[str], directory: str, zstd: Any = None) -> None:
+        """`zstd` is a module like `compression.zstd`. Without one, the program does its work."""
+        self.wanted = {"", SPIRV, *targets}
+        self.directory = directory  # for scratch files, since /tmp is often memory
+        self.zstd = zstd
+        with suppress(ImportError):
+            self.zstd = importlib.import_module("compression.zstd")
+
+    def apply(self, path: str, start: int) -> IO[bytes] | None:
+        """A scratch file with the new bundle. None if the old one is better kept."""
+        with open(path, "rb") as file:
+            packing = parse_packing(os.pread(file.fileno(), PAGE, start))
+            file.seek(start + packing.header.size if packing else start)
+            if not packing:
+                return self._filtered(file, read_table(file))
+            with self._unpacked(file, packing) as source:
+                bundle = read_table(source)
+                if not 0 <= packing.plain_size - bundle.size <= PAGE:
+                    raise NotUnderstoodError("a compressed bundle disagrees with its header")
+                plain = self._filtered(source, bundle)
+        return plain and self._packed(plain, packing)
+
+    def _filtered(self, source: IO[bytes], bundle: Bundle) -> IO[bytes] | None:
+        kept = [code for code in bundle.objects if code.target in self.wanted]
+        if kept == bundle.objects:
+            return None
+        plain = self._scratch()
+        write_bundle(bundle, kept, source, plain)
+        return plain
+
+    @contextmanager
+    def _unpacked(self, file: IO[bytes], packing: Packing) -> Iterator[IO[bytes]]:
+        """Only as much is unpacked as is read, which ends with the last object that is kept."""
         damage = (zlib.error, EOFError, self.zstd.ZstdError if self.zstd else EOFError)
         try:
-            for chunk in self._inflate(packed, packing.method):
-                left -= len(chunk)
-                if left < 0:
-                    break
-                yield chunk
+            if packing.method == ZLIB:
+                yield self._inflated(file, packing.plain_size)
+            else:
+                with self.zstd.open(file) if self.zstd else run_zstd(file, "-d") as source:
+                    yield source
         except damage as error:
             raise NotUnderstoodError(f"a compressed bundle is damaged ({error})") from error
-        if left:
-            raise NotUnderstoodError("a compressed bundle disagrees with its header")
 
-    def pack(self, plain: IO[bytes], size: int, method: int, output: IO[bytes]) -> None:
-        if method == ZSTD and not self.zstd:
-            options = [f"-{ZSTD_LEVEL}", f"--long={ZSTD_WINDOW_LOG}", f"--stream-size={size}"]
-            output.writelines(_run_zstd(plain, *options, "--single-thread", "--no-check"))
-            return
-        compressor = zlib.compressobj() if method == ZLIB else self._zstd_compressor(size)
-        output.writelines(map(compressor.compress, chunks_of(plain)))
-        output.write(compressor.flush())
+    def _inflated(self, file: IO[bytes], size: int) -> IO[bytes]:
+        plain = self._scratch()
+        stream = zlib.decompressobj()
+        while plain.tell() < size and (data := stream.unconsumed_tail or file.read(CHUNK)):
+            plain.write(stream.decompress(data, CHUNK))
+        plain.seek(0)
+        return plain
 
-    def _inflate(self, packed: IO[bytes], method: int) -> Iterator[bytes]:
-        if method == ZLIB:
-            stream = zlib.decompressobj()
-            while not stream.eof and (data := stream.unconsumed_tail or packed.read(CHUNK)):
-                yield stream.decompress(data, CHUNK)
-        elif self.zstd:
-            yield from chunks_of(self.zstd.open(packed))
+    def _packed(self, plain: IO[bytes], packing: Packing) -> IO[bytes] | None:
+        packed = self._scratch()
+        packed.seek(packing.header.size)
+        plain_size = plain.seek(0, os.SEEK_END)
+        plain.seek(0)
+        digest = hashlib.md5(usedforsecurity=False)
+        for piece in pieces(plain, plain_size):
+            digest.update(piece)
+        plain.seek(0)
+        if packing.method == ZSTD and not self.zstd:
+            options = [f"-{ZSTD_LEVEL}", f"--long={ZSTD_WINDOW_LOG}", f"--stream-size={plain_size}"]
+            with run_zstd(plain, *options, "--single-thread", "--no-check") as output:
+                shutil.copyfileobj(output, packed)
         else:
-            yield from _run_zstd(packed, "--decompress")
+            stream = zlib.compressobj() if packing.method == ZLIB else self._compressor(plain_size)
+            packed.writelines(map(stream.compress, pieces(plain, plain_size)))
+            packed.write(stream.flush())
 
-    def _zstd_compressor(self, size: int) -> Any:
+        size = packed.tell()
+        fields = (packing.version, packing.method, size, plain_size, digest.digest())
+        packed.seek(0)
+        packed.write(packing.header.pack(COMPRESSED_MAGIC, *fields))
+        # If it was compressed harder before, a little less code can take more room.
+        return packed if size <= aligned(packing.size) else None
+
+    def _compressor(self, size: int) -> Any:
         option = self.zstd.CompressionParameter
         options = {
             option.compression_level: ZSTD_LEVEL,
@@ -192,14 +227,20 @@ class Codec:
         compressor.set_pledged_input_size(size)
         return compressor
 
+    def _scratch(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self.directory)
 
-def _run_zstd(source: IO[bytes], *options: str) -> Iterator[bytes]:
+
+@contextmanager
+def run_zstd(source: IO[bytes], *options: str) -> Iterator[IO[bytes]]:
+    """The program's output for what follows in `source`."""
     if not shutil.which("zstd"):
         raise NotUnderstoodError("its GPU code is compressed, and the zstd program is missing")
-    os.lseek(source.fileno(), 0, os.SEEK_SET)  # Python may have rewound only its own buffer
-    command = ["zstd", "-qq", *options]
-    with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        yield from chunks_of(process.stdout)
-    if process.returncode:
-        raise NotUnderstoodError("zstd failed on a compressed bundle")
+    os.lseek(source.fileno(), source.tell(), os.SEEK_SET)  # Python may have moved only its buffer
+    with subprocess.Popen(["zstd", "-qq", *options], stdin=source, stdout=subprocess.PIPE) as zstd:
+        assert zstd.stdout
+        with suppress(OSError):
+            fcntl(zstd.stdout, F_SETPIPE_SZ, CHUNK)
+        yield zstd.stdout
+    if zstd.returncode and "-d" not in options:  # unpacking is broken off, or meets the next bundle
+        raise NotUnderstoodError("zstd failed on a bundle")

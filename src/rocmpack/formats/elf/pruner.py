@@ -15,32 +15,18 @@ Python 3.14, or else the zstd program.
 """
 
 import argparse
-import hashlib
 import math
 import os
 import shutil
 import struct
 import sys
-import tempfile
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from itertools import chain
 from typing import IO, Any
 
-from rocmpack.formats.elf.offload import (
-    COMPRESSED_MAGIC,
-    MAX_TABLE_SIZE,
-    SPIRV,
-    Codec,
-    CodeObject,
-    Packing,
-    chunks_of,
-    parse_bundle,
-    parse_packing,
-    stored_size,
-    write_bundle,
-)
+from rocmpack.formats.elf.offload import MAX_TABLE_SIZE, Filter, stored_size
 from rocmpack.formats.elf.tables import (
+    CHUNK,
     ET_DYN,
     FILE_HEADER,
     PAGE,
@@ -160,12 +146,9 @@ class Library(ElfFile):
 class Pruner:
     """Writes a copy of a library with only the wanted code."""
 
-    def __init__(
-        self, library: Library, targets: Collection[str], codec: Codec, output: IO[bytes]
-    ) -> None:
+    def __init__(self, library: Library, bundle_filter: Filter, output: IO[bytes]) -> None:
         self.library = library
-        self.wanted = {"", SPIRV, *targets}
-        self.codec = codec
+        self.filter = bundle_filter
         self.output = output
         self.cut = 0  # how many bytes leave the file
 
@@ -210,68 +193,18 @@ class Pruner:
         for start, end in self.library.bundles():
             place = self.output.seek(aligned(self.output.tell(), math.gcd(start, PAGE)))
             moved[start + to_address] = place + to_address
-            if self._write_filtered(start, end):
+            if new := self.filter.apply(self.library.file.name, start):
                 is_changed = True
+                with new:
+                    new.seek(0)
+                    shutil.copyfileobj(new, self.output, CHUNK)
             else:
-                self.output.truncate(place)
-                self.output.seek(place)
                 self.output.writelines(self.library.chunks(start, end))
         if not is_changed:
             raise NotUnderstoodError("there is nothing to remove that makes it smaller")
         if self.output.tell() > code.end:
             raise NotUnderstoodError("its GPU code no longer fits its section")
         return moved
-
-    def _write_filtered(self, start: int, end: int) -> bool:
-        """False if the bundle is better copied as it is."""
-        head = self.library.read(start, min(MAX_TABLE_SIZE, end - start))
-        if head.startswith(COMPRESSED_MAGIC):
-            return self._write_compressed(start, parse_packing(head))
-        objects = parse_bundle(head).objects
-        kept = self._kept(objects)
-        if kept != objects:
-            write_bundle(kept, self.library.chunks(start, end), self.output)
-        return kept != objects
-
-    def _write_compressed(self, start: int, packing: Packing) -> bool:
-        """The bundle passes through scratch files, since it can unpack to gigabytes."""
-        with self._scratch() as packed, self._scratch() as plain:
-            packed.writelines(
-                self.library.chunks(start + packing.header.size, start + packing.size)
-            )
-            packed.seek(0)
-            chunks = self.codec.unpack(packed, packing)
-            head = next(chunks, b"")
-            bundle = parse_bundle(head)
-            if not 0 <= packing.plain_size - bundle.size <= PAGE:
-                raise NotUnderstoodError("a compressed bundle disagrees with its header")
-            kept = self._kept(bundle.objects)
-            if kept == bundle.objects:
-                return False
-            write_bundle(kept, chain([head], chunks), plain)
-            size = self._pack(plain, packing)
-        # If it was compressed harder before, a little less code can take more room.
-        return size <= aligned(packing.size)
-
-    def _pack(self, plain: IO[bytes], packing: Packing) -> int:
-        plain_size = plain.tell()
-        plain.seek(0)
-        digest = hashlib.md5(usedforsecurity=False)
-        for chunk in chunks_of(plain):
-            digest.update(chunk)
-
-        start = self.output.tell()
-        self.output.seek(start + packing.header.size)
-        plain.seek(0)
-        self.codec.pack(plain, plain_size, packing.method, self.output)
-        size = self.output.tell() - start
-        fields = (packing.version, packing.method, size, plain_size, digest.digest())
-        self._patch(start, packing.header.pack(COMPRESSED_MAGIC, *fields))
-        self.output.seek(start + size)
-        return size
-
-    def _kept(self, objects: list[CodeObject]) -> list[CodeObject]:
-        return [code for code in objects if code.target in self.wanted]
 
     def _segments(self, holder: Segment, table_at: int, table_end: int) -> Iterator[Segment]:
         for segment in self.library.segments:
@@ -298,10 +231,6 @@ class Pruner:
         self.output.seek(place)
         self.output.write(data)
 
-    def _scratch(self) -> IO[bytes]:
-        """Beside the library, since /tmp is often memory."""
-        return tempfile.TemporaryFile(dir=os.path.dirname(os.path.abspath(self.output.name)))
-
 
 def part_of(segment: Segment, start: int, end: int) -> Segment:
     address = segment.address + start - segment.offset
@@ -309,12 +238,13 @@ def part_of(segment: Segment, start: int, end: int) -> Segment:
     return moved._replace(file_size=end - start, memory_size=end - start)
 
 
-def prune(path: str, targets: Collection[str], spare_zstd: Any = None) -> None:
+def prune(path: str, targets: Collection[str], zstd: Any = None) -> None:
     """Replace the library at `path`. Other hard links to it keep the whole file."""
     partial = path + ".pruning"
+    bundle_filter = Filter(targets, os.path.dirname(os.path.abspath(path)), zstd)
     try:
         with open(path, "rb") as source, open(partial, "wb") as output:
-            Pruner(Library(source), targets, Codec(spare_zstd), output).write()
+            Pruner(Library(source), bundle_filter, output).write()
         shutil.copystat(path, partial)
         os.replace(partial, path)
     finally:
