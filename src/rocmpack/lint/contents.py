@@ -50,23 +50,17 @@ class Contents(Struct, frozen=True, dict=True):
     recipe: Recipe = Recipe(name="", source=())
     owners: Mapping[str, str] = {}  # each path's package; of a directory, the first
     shared: Sequence[Clash] = ()  # the files that several built packages have alike
-    devel_by_default: Collection[str] = ()  # known to be there by a default rule; saves asking
+    sent_to_devel: Collection[str] | None = None  # by no default rule, where that is known
     format: str = ""  # of AMD's archives, where it is known
     workload: Workload | None = None  # what an installation is examined for
     library_path: Sequence[str] = ()  # an installation's LD_LIBRARY_PATH
 
     # Packages
 
-    def owner(self, path: str) -> str:
-        return self.owners.get(path, "")
-
-    def installed_with(self, package: str) -> set[str]:
-        """A package, with the siblings that it requires and those that they require."""
-        return self._closures.get(package) or {package}
-
     def is_installed_with(self, package: str, path: str) -> bool:
-        owner = self.owner(path)
-        return not owner or not package or owner in self.installed_with(package)
+        """Whether a path is a package's own, or that of a sibling which comes with it."""
+        owner = self.owners.get(path, package)
+        return not package or owner in self._closures.get(package, [package])
 
     def absent_uses(self) -> Iterator[tuple[Use, str]]:
         """Each use that is met only with a package that is not required, and the path it lacks."""
@@ -74,7 +68,7 @@ class Contents(Struct, frozen=True, dict=True):
             return
         alone = cache(self._uses_alone)
         for use in self.uses.all(*TO_LOAD):
-            package = self.owner(use.user)
+            package = self.owners.get(use.user, "")
             absent = [path for path in use.paths if not self.is_installed_with(package, path)]
             if not absent:
                 continue
@@ -84,8 +78,7 @@ class Contents(Struct, frozen=True, dict=True):
                 yield use, absent[0]
 
     def _uses_alone(self, package: str) -> Uses:
-        present = self.installed_with(package)
-        own = [path for path, owner in self.owners.items() if owner in present]
+        own = [path for path in self.owners if self.is_installed_with(package, path)]
         entries = {path: self.tree.entries[path] for path in own}
         add_directories(entries, own)
         return structs.replace(self, tree=Tree(entries)).uses
@@ -196,7 +189,7 @@ def contents_of(plan: Plan) -> Contents:
     return Contents(
         tree=plan.tree,
         devel=devel,
-        devel_by_default={path for path in devel if plan.placements[path].rule in defaults},
+        sent_to_devel=[path for path in devel if plan.placements[path].rule not in defaults],
         clashes=clashes,
         rpms=[Origin(pin.name, pin.version, pin.build) for pin in plan.sources],
         packages=[_origin_of(package, plan) for package in plan.packages.values()],

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -11,12 +12,14 @@ from rocmpack.tree.entry import Elf, Entry, Kind, KpackTable
 _KINDS: dict[str, Kind] = {"file": "file", "dir": "dir", "link": "link"}
 _ENTRY_TEXTS = ("target", "twin", "interpreter", "text", "digest", "licence")
 _ELF_TEXTS = ("soname", "damage", "runpath_tag", "kpack_name")
-_ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths")
+_ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths", "gpu_stubs")
 _ELF_FLAGS = ("program", "exec_stack", "compressed", "had_gpu_code", "unknown_bundles")
 _EMPTY_TABLE = "none"
 _AWKWARD = re.compile(r"[^!-$&-~]")
 _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) != "%")
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.\.?(?:/|$)|//|/$|^$|\0")
+
+_unescaped = partial(unquote, errors="surrogateescape")
 
 
 def format_inventory(entries: Iterable[Entry]) -> str:
@@ -66,25 +69,21 @@ def _parse_entry(line: str) -> Entry:
     path, kind, mode, size, *rest = line.split("\t")
     if "%" in path:
         path = _unescaped(path)
-    if _is_unsafe(path):
+    # The plain tests spare nearly every path the slower pattern.
+    is_suspect = "/." in path or "//" in path or "\0" in path or path[:1] in "." or path[-1] == "/"
+    if is_suspect and _UNSAFE_PATH.search(path):
         raise ValueError(path)
     if not rest:
         return Entry(path, _KINDS[kind], int(mode, 8), int(size))
     facts = dict(fact.split("=", 1) for fact in rest)
-    values: dict[str, Any] = {
-        key: _unescaped(facts.pop(key)) for key in _ENTRY_TEXTS if key in facts
-    }
+    values: dict[str, Any] = {}
+    for key in facts.keys() & _ENTRY_TEXTS:
+        values[key] = _unescaped(facts.pop(key))
     if "kpack" in facts:
         values["kpack"] = _parse_kpack(facts.pop("kpack"))
     if facts:
         values["elf"] = _parse_elf(facts)
     return Entry(path, _KINDS[kind], int(mode, 8), int(size), **values)
-
-
-def _is_unsafe(path: str) -> bool:
-    # The plain tests spare nearly every path the slower pattern.
-    is_suspect = "/." in path or "//" in path or "\0" in path or path[:1] in "." or path[-1] == "/"
-    return is_suspect and _UNSAFE_PATH.search(path) is not None
 
 
 def _parse_kpack(text: str) -> KpackTable:
@@ -114,7 +113,3 @@ def _parse_elf(facts: dict[str, str]) -> Elf:
 
 def _escaped(text: str) -> str:
     return quote(text, safe=_PLAIN, errors="surrogateescape") if _AWKWARD.search(text) else text
-
-
-def _unescaped(text: str) -> str:
-    return unquote(text, errors="surrogateescape")

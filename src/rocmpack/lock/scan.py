@@ -4,12 +4,12 @@ What would change with every release and tell a reviewer nothing is left out.
 """
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from rocmpack.lock.inventory import format_inventory
 from rocmpack.lock.pins import Pin, text_digest, tidied
 from rocmpack.messages import RocmpackError, printable
 from rocmpack.system.release import Release, upstream_prefix
@@ -95,17 +95,7 @@ def stems_of(names: Iterable[str], release: Release) -> Mapping[str, str]:
     return {name: stem if taken[stem] == 1 else name for name, stem in stems.items()}
 
 
-def pin_of(
-    scan: Scan,
-    inventory: Iterable[Entry] | str,
-    *,
-    stem: str,
-    location: str,
-    size: int,
-    sha256: str,
-) -> Pin:
-    """`inventory` may be given as text, if it has been formatted already."""
-    listing = inventory if isinstance(inventory, str) else format_inventory(inventory)
+def pin_of(scan: Scan, listing: str, *, stem: str, location: str, size: int, sha256: str) -> Pin:
     content = "".join(
         f"{entry.path}\0{entry.mode}\0{entry.digest}{entry.target}\0" for entry in scan.entries
     )
@@ -135,9 +125,4 @@ def rough(size: int) -> int:
 def for_review(scripts: Iterable[tuple[str, str]]) -> str:
     """Each script under its name. Only tabs and line ends reach a reviewer's terminal raw."""
     parts = [f"%{name}\n{body.strip()}\n" for name, body in scripts if body.strip()]
-    lines = "\n".join(parts).split("\n")
-    return "\n".join(map(_printable_line, lines))
-
-
-def _printable_line(line: str) -> str:
-    return "\t".join(map(printable, line.split("\t")))
+    return re.sub(r"[^\t\n]+", lambda run: printable(run[0]), "\n".join(parts))

@@ -32,7 +32,7 @@ class Claims:
         self.taken: dict[str, str] = {}  # each path, with the part of a claim that took it
         self.shares: list[Claimed] = []
         self.unmatched: list[tuple[Claim, str]] = []  # an item, or a whole claim by its name
-        for claim in in_force(self._draft.recipe.package, self._draft.release):
+        for claim in in_force(draft.recipe.package, draft.release):
             self._settle(claim)
 
     def _settle(self, claim: Claim) -> None:

@@ -68,11 +68,8 @@ class Draft:
         self.children: dict[str, set[str]] = defaultdict(set)  # the paths in each directory
         for path in placements:
             self.children[path.rpartition("/")[0]].add(path)
-        self._rules = [
-            (pattern, rule.role)
-            for rule in in_force(recipe.rule, release)
-            for pattern in rule.paths
-        ]
+        rules = in_force(recipe.rule, release)
+        self._rules = [(pattern, rule.role) for rule in rules for pattern in rule.paths]
         self._patterns = Patterns(pattern for pattern, _ in self._rules)
 
     # Questions
@@ -141,27 +138,25 @@ class Draft:
     def change(self, entry: Entry) -> None:
         self._put(structs.replace(self.placements[entry.path], entry=entry))
 
-    def add(self, placement: Placement) -> bool:
+    def add(self, placement: Placement) -> None:
         """Add what rocmpack makes, unless the path is taken or the recipe drops it."""
         path = placement.entry.path
         if path in self.entries:
-            return False
+            return
         role, rule = self.recipe_rule(path) or (placement.role, placement.rule)
         placement = structs.replace(placement, role=role, rule=rule)
         if role == "drop":
             self.dropped.append(placement)
-            return False
-        self._add_directories_above(path)
-        self._put(placement)
-        return True
+        else:
+            self._add_directories_above(path)
+            self._put(placement)
 
     def add_link(self, path: str, destination: str, rule: str) -> None:
-        if path not in self.entries:
-            link = Entry(path, "link", 0o777, target=relative_target(path, destination))
-            self.add(Placement(link, rule=rule))
+        link = Entry(path, "link", 0o777, target=relative_target(path, destination))
+        self.add(Placement(link, rule=rule))
 
-    def add_file(self, path: str, text: str, rule: str, mode: int = 0o644) -> None:
-        file = Entry(path, "file", mode, len(text), text=text)
+    def add_file(self, path: str, text: str, rule: str) -> None:
+        file = Entry(path, "file", 0o644, len(text), text=text)
         self.add(Placement(file, rule=rule, content=text.encode(errors="surrogateescape")))
 
     def _put(self, placement: Placement) -> None:

@@ -66,10 +66,18 @@ class Edits(Struct, frozen=True):
 def plan_edits(draft: Draft) -> Edits:
     edits: list[Edit] = [*_replace_texts(draft), *_set_interpreters(draft)]
     edits += _clear_stack_flags(draft)
-    pruned, left_whole = _prune(draft)
+    slim = draft.recipe.slim
+    pruned = []
+    left_whole = []
+    for entry in draft.binaries() if slim.prune_libraries else ():
+        if smaller := pruned_entry(entry, slim.gfx):
+            draft.change(smaller)
+            pruned.append(entry.path)
+        elif is_left_whole(entry):
+            left_whole.append(entry.path)
     if pruned:
-        edits.append(Prune(tuple(pruned), targets_to_keep(draft.recipe.slim.gfx)))
-    return Edits(tuple(edits), left_whole)
+        edits.append(Prune(tuple(sorted(pruned)), targets_to_keep(slim.gfx)))
+    return Edits(tuple(edits), sorted(left_whole))
 
 
 def _replace_texts(draft: Draft) -> Iterator[ReplaceText]:
@@ -120,8 +128,6 @@ def _set_interpreters(draft: Draft) -> Iterator[SetInterpreter]:
 
 def _clear_stack_flags(draft: Draft) -> Iterator[ClearStackFlag]:
     fixes = in_force(draft.recipe.clear_exec_stack, draft.release)
-    if not fixes:
-        return
     named = Patterns(pattern for fix in fixes for pattern in fix.libraries)
     behind_links = {draft.tree.route(link.path).end for link in draft.links() if link.path in named}
     for entry in sorted(draft.binaries(), key=lambda binary: binary.path):
@@ -130,18 +136,3 @@ def _clear_stack_flags(draft: Draft) -> Iterator[ClearStackFlag]:
             cleared = structs.replace(elf, exec_stack=False, stack_flags_at=0)
             draft.change(structs.replace(entry, elf=cleared))
             yield ClearStackFlag((entry.path,), elf.stack_flags_at)
-
-
-def _prune(draft: Draft) -> tuple[list[str], list[str]]:
-    """The libraries that lose other GPUs' code, and those that should and cannot."""
-    if not draft.recipe.slim.prune_libraries:
-        return [], []
-    pruned = []
-    left_whole = []
-    for entry in draft.binaries():
-        if smaller := pruned_entry(entry, draft.recipe.slim.gfx):
-            draft.change(smaller)
-            pruned.append(entry.path)
-        elif is_left_whole(entry):
-            left_whole.append(entry.path)
-    return sorted(pruned), sorted(left_whole)

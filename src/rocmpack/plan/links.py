@@ -1,6 +1,7 @@
 """Symbolic links: making upstream's survive the move, and adding those that it omits."""
 
 import posixpath
+from itertools import filterfalse
 
 from msgspec import structs
 
@@ -22,11 +23,10 @@ _FIRST_WITH_CORE = Release(7, 9)
 
 def retarget_links(draft: Draft, unpacked: Unpacked, prefix: str) -> None:
     """Point each link at what it meant upstream, by a relative path through real directories."""
-    links = {
-        path: structs.replace(entry, target=_relocated_target(entry, prefix))
-        for path, entry in unpacked.before_moves.items()
-        if entry.kind == "link"
-    }
+    links = {}
+    for path, entry in unpacked.before_moves.items():
+        if entry.kind == "link":
+            links[path] = structs.replace(entry, target=_relocated_target(entry, prefix))
     before = Tree(unpacked.before_moves | links)
     for old_path, link in links.items():
         path = moved(old_path, unpacked.moves)
@@ -53,11 +53,8 @@ def _relocated_target(link: Entry, prefix: str) -> str:
 
 def drop_dangling_links(draft: Draft, upstream: Tree) -> bool:
     """The recipe's own links stay, for lint to judge. Returns whether any link went."""
-    dangling = [
-        link.path
-        for link in draft.links()
-        if not draft.tree.resolve(link.path) and draft.placements[link.path].rule != RECIPE_LINK
-    ]
+    links = [link.path for link in draft.links() if draft.placements[link.path].rule != RECIPE_LINK]
+    dangling = list(filterfalse(draft.tree.resolve, links))
     for path in dangling:
         is_upstreams_fault = draft.placements[path].archive and not upstream.resolve(path)
         draft.decide(path, "drop", DANGLES if is_upstreams_fault else FOLLOWS_TARGET)
@@ -106,8 +103,8 @@ def add_bitcode_directory(draft: Draft) -> None:
 
 
 def _bitcode_elsewhere(draft: Draft) -> str:
-    named = [path for path in draft.entries if path.endswith("/amdgcn/bitcode")]
-    return min((path for path in named if draft.entries[path].kind == "dir"), default=BITCODE)
+    named = [path for path in draft.children if path.endswith("/amdgcn/bitcode")]
+    return min(draft.entries.keys() & named, default=BITCODE)
 
 
 def add_compiler_links(draft: Draft) -> None:

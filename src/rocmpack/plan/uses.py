@@ -48,6 +48,7 @@ class Uses:
         self.loader = loader
         self.tree = loader.tree
         self.prefix = prefix
+        self.users = users_in(self.tree)
         self._component_at = component_at
         self._kpacks = Kpacks(self.tree)
         self._matched: dict[str, list[str]] = {}
@@ -99,10 +100,6 @@ class Uses:
                 paths += [*route.links, *self._index.matching(glob.escape(route.end))]
             self._matched[pattern] = paths
         return self._matched[pattern]
-
-    @cached_property
-    def users(self) -> list[Entry]:
-        return users_in(self.tree)
 
     @cached_property
     def library_names(self) -> dict[str, Entry]:

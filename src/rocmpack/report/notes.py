@@ -61,11 +61,9 @@ def _left_out(plan: Plan) -> Iterator[str]:
 
 
 def _hidden_libraries(plan: Plan) -> list[str]:
-    return [
-        path
-        for path in plan.uses.library_names
-        if parent(path) not in plan.loader_directories and shadows_system(basename(path))
-    ]
+    names = plan.uses.library_names
+    private = [path for path in names if parent(path) not in plan.loader_directories]
+    return [path for path in private if shadows_system(basename(path))]
 
 
 def _unknown_licences(plan: Plan) -> set[str]:

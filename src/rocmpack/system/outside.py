@@ -55,15 +55,10 @@ def is_optional_link(path: str, soname: str) -> bool:
 
 
 def for_optional_link(path: str, soname: str) -> DistroPackage | None:
-    for row in _optional_links(soname):
+    for row in _named(_outside().optional_links, soname):
         if under_usual_prefix(path) in Patterns(row.paths):
             return row.package
     return None
-
-
-@cache
-def _optional_links(soname: str) -> list[_Row]:
-    return _named(_outside().optional_links, soname)
 
 
 @cache

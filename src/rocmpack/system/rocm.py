@@ -93,13 +93,9 @@ def is_public_directory(directory: str) -> bool:
     return matches_any(usual, as_deep) and not is_private_directory(usual)
 
 
-def is_private_directory(directory: str) -> bool:
-    return under_usual_prefix(directory) in _private_directories()
-
-
 @cache
-def _private_directories() -> Patterns:
-    return Patterns(layout().private_directories)
+def is_private_directory(directory: str) -> bool:
+    return under_usual_prefix(directory) in Patterns(layout().private_directories)
 
 
 def default_rule(path: str) -> DefaultRule | None:

@@ -38,6 +38,7 @@ class Elf(Struct, frozen=True):
     runpath_tag: str = ""  # the dynamic tag that holds `runpath`: "rpath", "runpath" or "none"
     gpu_variants: tuple[str, ...] = ()  # of the targets that have only code such as gfx90a:xnack+
     had_gpu_code: bool = False  # it has bundles, and no code is left in them
+    gpu_stubs: tuple[str, ...] = ()  # pruned targets: HIP finds an entry, which does not load
     unknown_bundles: bool = False  # some of its GPU code is in a form that cannot be read
     kpack_name: str = ""  # what the tables of kpack archives call it
     kpack_paths: tuple[str, ...] = ()  # where it looks for those archives

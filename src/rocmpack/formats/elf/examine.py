@@ -67,16 +67,10 @@ def examine_stream(entry: Entry, stream: Readable) -> Entry:
 def examine_file(entry: Entry, file: IO[bytes]) -> Entry:
     head = file.read(MAX_TEXT)
     if entry.path.endswith(KPACK_SUFFIX):
-        return _with_table(entry, head, file)
+        # Its kernels are sought past, where a stream has to be read through.
+        start = file.seek(kpack.table_offset(head, entry.size) or entry.size)
+        return structs.replace(entry, kpack=kpack.parse_table(file.read(entry.size - start)))
     return _with_elf(entry, file) if is_host_binary(head) else _with_text(entry, head)
-
-
-def _with_table(entry: Entry, head: bytes, file: IO[bytes]) -> Entry:
-    start = kpack.table_offset(head, entry.size)
-    if start is None:
-        return structs.replace(entry, kpack=())
-    file.seek(start)
-    return structs.replace(entry, kpack=kpack.parse_table(file.read(entry.size - start)))
 
 
 def _with_elf(entry: Entry, file: IO[bytes]) -> Entry:

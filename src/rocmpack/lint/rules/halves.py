@@ -28,7 +28,7 @@ def runtime_needs_devel(contents: Contents) -> Problems:
         needed = next((path for path in use.paths if path in contents.devel), "")
         if not needed or use.user in contents.devel:
             continue
-        package = contents.owner(use.user)
+        package = contents.owners.get(use.user)
         if not package or not contents.is_installed_with(package, needed):
             users[needed].append(use.user)
     for needed, needing in users.items():
@@ -47,11 +47,9 @@ def _runtime_stems(contents: Contents) -> set[str]:
 def _run_time_data_in_devel(contents: Contents) -> dict[str, list[str]]:
     """By the name of the default rule that would have put them in runtime."""
     stranded = defaultdict(list)
-    for path in contents.devel:
-        if path in contents.devel_by_default or contents.tree.entries[path].kind == "dir":
-            continue
+    for path in contents.devel if contents.sent_to_devel is None else contents.sent_to_devel:
         default = default_rule(path)
-        if default and default.role == "runtime":
+        if default and default.role == "runtime" and contents.tree.entries[path].kind != "dir":
             stranded[default.name].append(path)
     stems = _runtime_stems(contents)
     compiles = stems & _KERNEL_COMPILERS

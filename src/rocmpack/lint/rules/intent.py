@@ -11,15 +11,15 @@ from rocmpack.lint.rule import Finding, Problem, Problems, blind_spot, rule
 from rocmpack.lint.rules.unmatched import exists_in
 from rocmpack.messages import nearest, printable, some
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.uses import Uses
 from rocmpack.recipe.schema import Waiver
 from rocmpack.system.loader import Loader
 from rocmpack.system.outside import for_requirement
 from rocmpack.tree.paths import basename, parent, shown
 from rocmpack.tree.patterns import matches_any
-from rocmpack.tree.tree import Tree, library_names
+from rocmpack.tree.tree import Tree
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_KIND_NAMES = {"dir": "a directory", "link": "a link"}
 
 
 @rule("unmet-expectation", "error", "recipe")
@@ -29,26 +29,22 @@ def unmet_expectation(plan: Plan) -> Problems:
     if not expect.libraries and not expect.paths:
         return
     runtime = Tree(plan.entries_of(*plan.with_required(plan.recipe.name)))
-    loader = Loader(runtime, plan.loader_directories)
+    uses = Uses(Loader(runtime, plan.loader_directories))
     hint = (
         f"add its {plan.lock.pins.noun}, put it in runtime, or remove the expectation; "
         "rocmpack why tells what became of it"
     )
     for name in expect.libraries:
-        if loader.find(name):
+        if uses.libraries([name]):
             continue
+        offered = [path for path in uses.library_names if parent(path) in plan.loader_directories]
         message = f"{name} does not load with runtime alone"
-        if close := nearest(name, _offered(loader), 0.85):
+        if close := nearest(name, map(basename, offered), 0.85):
             message += f"; {close} does"
         yield Problem(name, message, hint)
     for path in expect.paths:
         if not exists_in(runtime, path):
             yield Problem(path, f"{shown(path)} does not exist with runtime alone", hint)
-
-
-def _offered(loader: Loader) -> set[str]:
-    paths = (path for path, _ in library_names(loader.tree))
-    return {basename(path) for path in paths if parent(path) in loader.directories}
 
 
 @rule("unaccounted-script", "warning", "recipe")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 
 from msgspec import structs
 
@@ -24,7 +25,7 @@ def missing_sibling(contents: Contents) -> Problems:
     needs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for use, needed in contents.absent_uses():
         if needed not in contents.devel or use.user in contents.devel:  # else runtime-needs-devel
-            needs[contents.owner(use.user), contents.owner(needed)].setdefault(use.user, needed)
+            needs[contents.owners[use.user], contents.owners[needed]].setdefault(use.user, needed)
     for (package, sibling), needed_by in needs.items():
         message = (
             f"{package} does not require {sibling}\n"
@@ -40,11 +41,9 @@ def loose_devel_dependency(contents: Contents) -> Problems:
 
     An upgrade can then mix releases.
     """
-    versioned = _versioned(contents)
-    for package in versioned.values():
-        runtime = versioned.get(without_devel(package.name))
-        if runtime and runtime is not package and not _requires_exactly(package, runtime):
-            yield _loose(package, runtime)
+    for package, sibling, problem in _loose(contents):
+        if sibling == without_devel(package):
+            yield problem
 
 
 @rule("loose-sibling-dependency", "error", "contents")
@@ -54,19 +53,23 @@ def loose_sibling_dependency(contents: Contents) -> Problems:
     An upgrade can then mix releases. Packages of different versions are only siblings if one names
     an exact version of the other.
     """
-    versioned = _versioned(contents)
-    for package in versioned.values():
-        for relation in package.requires:
-            sibling = versioned.get(related_name(relation))
-            if not sibling or sibling.name in (package.name, without_devel(package.name)):
-                continue
-            is_sibling = _exact_version(relation) or _version(package) == _version(sibling)
-            if is_sibling and not _requires_exactly(package, sibling):
-                yield _loose(package, sibling)
+    for package, sibling, problem in _loose(contents):
+        if sibling != without_devel(package):
+            yield problem
 
 
-def _versioned(contents: Contents) -> dict[str, Origin]:
-    return {package.name: package for package in contents.packages if package.version}
+def _loose(contents: Contents) -> Iterator[tuple[str, str, Problem]]:
+    versioned = [package for package in contents.packages if package.version]
+    for package, other in permutations(versioned, 2):
+        asked = [
+            _exact_version(need) for need in package.requires if related_name(need) == other.name
+        ]
+        is_sibling = any(asked) or (asked and _version(package) == _version(other))
+        is_exact = other.version in asked or _version(other) in asked
+        if (is_sibling or other.name == without_devel(package.name)) and not is_exact:
+            message = f"{package.name} does not require {other.name}={_version(other)}"
+            problem = Problem(package.name, message, "depend on the exact version")
+            yield package.name, other.name, problem
 
 
 def _version(package: Origin) -> str:
@@ -77,16 +80,6 @@ def _exact_version(relation: str) -> str:
     """The one version that a relation accepts, less its epoch."""
     _, operator, version, _ = Relation.parse(relation)
     return str(structs.replace(Version.parse(version), epoch=0)) if operator == "=" else ""
-
-
-def _requires_exactly(package: Origin, sibling: Origin) -> bool:
-    named = [relation for relation in package.requires if related_name(relation) == sibling.name]
-    return not {sibling.version, _version(sibling)}.isdisjoint(map(_exact_version, named))
-
-
-def _loose(package: Origin, sibling: Origin) -> Problem:
-    message = f"{package.name} does not require {sibling.name}={_version(sibling)}"
-    return Problem(package.name, message, "depend on the exact version")
 
 
 @rule("path-conflict", "error", "contents")
