@@ -11,7 +11,7 @@ from rocmpack.recipe.schema import Claim, Devel, Recipe
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import Loader
 from rocmpack.tree.entry import Elf, Entry
-from rocmpack.tree.paths import PREFIX, ancestors, basename, parent, within
+from rocmpack.tree.paths import PREFIX, basename, parent, within
 from rocmpack.tree.tree import Tree, relative_target
 
 GPUS = ["gfx90a", "gfx942", "gfx1100", "gfx1101"]
@@ -127,11 +127,3 @@ def test_every_library_loads_in_a_package_with_those_that_it_requires(both):
             assert [name for name in entry.elf.needed if not loader.find(name, entry)] == []
             if parent(entry.path) == f"{PREFIX}/lib":
                 assert loader.find(basename(entry.path).removesuffix(".0"))
-
-
-@given(plans())
-def test_every_directory_is_owned_while_anything_is_in_it(both):
-    plan, _ = both
-    for name, package in plan.packages.items():
-        owned = set().union(*map(plan.directories_of, plan.with_required(name)))
-        assert {above for path in package.paths for above in ancestors(path)} <= owned

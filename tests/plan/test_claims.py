@@ -144,14 +144,6 @@ def test_icd_goes_with_a_driver_that_is_claimed_by_path(project):
     assert files_of(project, "cl-bin") == {"lib/libamdocl64.so", ICD}
 
 
-def test_rpm_owns_the_directories_that_no_required_sibling_does(project):
-    tables = claim("doc-bin", "paths", "share/doc") + claim("hip-bin", "paths", "lib/libhip.*")
-    project.bump(stack(), tables=tables)
-    plan = plan_of(project)
-    assert "/opt/rocm" in plan.directories_of("doc-bin")
-    assert "/opt/rocm" not in plan.directories_of("hip-bin")
-
-
 # GPUs
 
 

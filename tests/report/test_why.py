@@ -5,6 +5,7 @@ import pytest
 from rocmpack.lint.manual import explanations
 from rocmpack.system.rocm import layout
 from rpmkit import library, link, program
+from support.gpu import kpack, kpack_library
 from support.plans import plan_of
 
 
@@ -69,6 +70,18 @@ def test_why_follows_an_inherited_rpath(project):
     answer = project.run("why", "libb.so.1").stdout
     assert "needed by  lib/a/liba.so.1" in answer
     assert "not in the packages" not in answer
+
+
+@pytest.mark.usefixtures("gcc")
+def test_why_names_the_libraries_that_read_a_kpack_archive(project):
+    files = {
+        "lib/liba.so.1": kpack_library("liba.so.1", "ours"),
+        "lib/libb.so.1": kpack_library("libb.so.1", "theirs"),
+        ".kpack/ours_gfx1100.kpack": kpack("gfx1100", "liba.so.1"),
+        ".kpack/theirs_gfx1100.kpack": kpack("gfx1100", "libb.so.1"),
+    }
+    project.bump(files)
+    assert project.run("why", "ours_gfx1100.kpack").stdout.endswith("  read by    lib/liba.so.1\n")
 
 
 @pytest.mark.usefixtures("gcc")

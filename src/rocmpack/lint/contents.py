@@ -51,6 +51,7 @@ class Contents(Struct, frozen=True, dict=True):
     owners: Mapping[str, str] = {}  # each path's package; of a directory, the first
     shared: Sequence[Clash] = ()  # the files that several built packages have alike
     sent_to_devel: Collection[str] | None = None  # by no default rule, where that is known
+    planned: Loader | None = None  # a plan's, which has most answers already
     format: str = ""  # of AMD's archives, where it is known
     workload: Workload | None = None  # what an installation is examined for
     library_path: Sequence[str] = ()  # an installation's LD_LIBRARY_PATH
@@ -81,7 +82,7 @@ class Contents(Struct, frozen=True, dict=True):
         own = [path for path in self.owners if self.is_installed_with(package, path)]
         entries = {path: self.tree.entries[path] for path in own}
         add_directories(entries, own)
-        return structs.replace(self, tree=Tree(entries)).uses
+        return structs.replace(self, tree=Tree(entries), planned=None).uses
 
     @cached_property
     def _closures(self) -> dict[str, set[str]]:
@@ -154,6 +155,8 @@ class Contents(Struct, frozen=True, dict=True):
     def loader(self) -> Loader:
         """It searches public directories even without an entry, so that one is missed only once."""
         directories = dict.fromkeys([*self.exported, *sorted(self.public)])
+        if self.planned and set(self.planned.directories) == directories.keys():
+            return self.planned
         return Loader(self.tree, directories, library_path=self.library_path)
 
     @cached_property
@@ -196,6 +199,7 @@ def contents_of(plan: Plan) -> Contents:
         release=plan.release,
         recipe=plan.recipe,
         owners=owners,
+        planned=plan.uses.loader,
         format=plan.lock.pins.noun,
     )
 

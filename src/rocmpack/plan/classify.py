@@ -3,8 +3,8 @@
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.uses import TO_LOAD
 from rocmpack.recipe.schema import in_force
-from rocmpack.system.rocm import default_rule, layout
-from rocmpack.tree.entry import Entry, Role, is_library
+from rocmpack.system.rocm import default_rules, layout
+from rocmpack.tree.entry import Entry, is_library
 from rocmpack.tree.paths import PREFIX, installed, within
 
 RECIPE_FILE = "recipe file"
@@ -17,25 +17,23 @@ NEEDED_BY_RUNTIME = "needed-by-runtime"
 def classify(draft: Draft) -> None:
     """Give each file and link its role, and each directory that is empty upstream."""
     filled = set(draft.children)
+    patterns, defaults = default_rules()
     for path, placement in list(draft.placements.items()):
-        if placement.entry.kind == "dir":
+        entry = placement.entry
+        decision = draft.recipe_rule(path) if draft.recipe.rule else None
+        if entry.kind == "dir":
             if path in filled or not placement.archive:
                 continue
-            if within(path, PREFIX) or draft.recipe_rule(path):
+            if decision or within(path, PREFIX):
                 draft.empty.add(path)
-        if decision := draft.recipe_rule(path) or _default_decision(placement.entry):
+        index = patterns.first(path)
+        default = None if index is None else defaults[index]
+        if decision:
             draft.decide(path, *decision)
-
-
-def _default_decision(entry: Entry) -> tuple[Role, str] | None:
-    default = default_rule(entry.path)
-    if default and (default.whole or default.role == "drop"):
-        return default.role, default.name
-    if entry.elf and is_library(entry):
-        return "runtime", "library"
-    if default is None or entry.kind == "link":
-        return None
-    return default.role, default.name
+        elif entry.elf and is_library(entry) and not (default and default.whole):
+            draft.decide(path, "runtime", "library")
+        elif default and (default.whole or entry.kind != "link"):
+            draft.decide(path, default.role, default.name)
 
 
 def add_recipe_entries(draft: Draft) -> None:

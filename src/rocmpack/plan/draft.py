@@ -76,7 +76,7 @@ class Draft:
 
     def recipe_rule(self, path: str) -> tuple[Role, str] | None:
         """The role that the recipe gives a path, and the name of that rule."""
-        index = self._patterns.first(path) if self._rules else None
+        index = self._patterns.first(path)
         if index is None:
             return None
         pattern, role = self._rules[index]
@@ -138,18 +138,19 @@ class Draft:
     def change(self, entry: Entry) -> None:
         self._put(structs.replace(self.placements[entry.path], entry=entry))
 
-    def add(self, placement: Placement) -> None:
+    def add(self, placement: Placement) -> bool:
         """Add what rocmpack makes, unless the path is taken or the recipe drops it."""
         path = placement.entry.path
         if path in self.entries:
-            return
+            return False
         role, rule = self.recipe_rule(path) or (placement.role, placement.rule)
         placement = structs.replace(placement, role=role, rule=rule)
         if role == "drop":
             self.dropped.append(placement)
-        else:
-            self._add_directories_above(path)
-            self._put(placement)
+            return False
+        self._add_directories_above(path)
+        self._put(placement)
+        return True
 
     def add_link(self, path: str, destination: str, rule: str) -> None:
         link = Entry(path, "link", 0o777, target=relative_target(path, destination))

@@ -3,7 +3,7 @@
 import glob
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -51,7 +51,7 @@ class Uses:
         self.users = users_in(self.tree)
         self._component_at = component_at
         self._kpacks = Kpacks(self.tree)
-        self._matched: dict[str, list[str]] = {}
+        self.matching = cache(self._matching)
         self._edges: dict[Kind, Callable[[Entry, Elf], _Edges]] = {
             "link": self._link,
             "linked": self._linked,
@@ -91,15 +91,13 @@ class Uses:
         """Those of these libraries that any program finds, with the links on the way."""
         return [step for name in names for step in steps_on(self.loader.find(name))]
 
-    def matching(self, pattern: str) -> list[str]:
+    def _matching(self, pattern: str) -> list[str]:
         """Files and links. A plain path may lead through links, as `llvm/bin/ld.lld` does."""
-        if pattern not in self._matched:
-            paths = self._index.matching(installed(pattern, glob.escape(self.prefix)))
-            route = self.tree.route(installed(pattern, self.prefix))
-            if route.entry and route.links:
-                paths += [*route.links, *self._index.matching(glob.escape(route.end))]
-            self._matched[pattern] = paths
-        return self._matched[pattern]
+        paths = self._index.matching(installed(pattern, glob.escape(self.prefix)))
+        route = self.tree.route(installed(pattern, self.prefix))
+        if route.entry and route.links:
+            paths += [*route.links, *self._index.matching(glob.escape(route.end))]
+        return paths
 
     @cached_property
     def library_names(self) -> dict[str, Entry]:

@@ -99,13 +99,13 @@ def is_private_directory(directory: str) -> bool:
 
 
 def default_rule(path: str) -> DefaultRule | None:
-    patterns, rules = _default_rules()
+    patterns, rules = default_rules()
     index = patterns.first(under_usual_prefix(path))
     return None if index is None else rules[index]
 
 
 @cache
-def _default_rules() -> tuple[Patterns, list[DefaultRule]]:
+def default_rules() -> tuple[Patterns, list[DefaultRule]]:
     pairs = [(path, rule) for rule in layout().rules for path in rule.paths]
     return Patterns(path for path, _ in pairs), [rule for _, rule in pairs]
 

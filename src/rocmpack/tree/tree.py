@@ -29,8 +29,8 @@ class Tree:
 
     def names_in(self, directory: str) -> list[str]:
         inside = self.route(directory).end + "/"
-        below = (path.removeprefix(inside) for path in self.entries if path.startswith(inside))
-        return sorted(name for name in below if "/" not in name)
+        below = [path for path in self.entries if inside in path]
+        return sorted(basename(path) for path in below if parent(path) + "/" == inside)
 
     def glob(self, pattern: str) -> list[str]:
         """The paths that match an absolute pattern and lead somewhere, as the shell sorts them."""

@@ -59,11 +59,10 @@ def loose_sibling_dependency(contents: Contents) -> Problems:
 
 
 def _loose(contents: Contents) -> Iterator[tuple[str, str, Problem]]:
-    versioned = [package for package in contents.packages if package.version]
-    for package, other in permutations(versioned, 2):
-        asked = [
-            _exact_version(need) for need in package.requires if related_name(need) == other.name
-        ]
+    versioned = {package.name: package for package in contents.packages if package.version}
+    for package, other in permutations(versioned.values(), 2):
+        relations = [need for need in package.requires if related_name(need) == other.name]
+        asked = set(map(_exact_version, relations))
         is_sibling = any(asked) or (asked and _version(package) == _version(other))
         is_exact = other.version in asked or _version(other) in asked
         if (is_sibling or other.name == without_devel(package.name)) and not is_exact:
