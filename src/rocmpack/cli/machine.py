@@ -48,13 +48,12 @@ def doctor(
     if form == "json":
         report = json.loads(as_json(findings, list(unchecked(diagnosis))))
         console.answer_json(report | account_as_data(diagnosis))
+        sys.exit(console.status_of(findings, strict))
+    if form == "text":
+        console.say([*account(diagnosis), ""])
     else:
-        if form == "text":
-            console.say([*account(diagnosis), ""])
-        else:
-            console.note("\n".join(account(diagnosis)))
-        console.show(findings, form)
-    sys.exit(console.status_of(findings, strict))
+        console.note("\n".join(account(diagnosis)))
+    console.finish(findings, form, strict)
 
 
 @options.command("rocmpack needs tensorflow_rocm-*.whl\nrocmpack needs requirements.txt")

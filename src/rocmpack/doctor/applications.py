@@ -11,7 +11,6 @@ from rocmpack.gpu.targets import best_fit
 from rocmpack.needs.application import Application, linked_major, release_tag
 from rocmpack.needs.binaries import AppBinary, bundled_names
 from rocmpack.system.process import Process
-from rocmpack.system.rocm import is_rocm_name
 from rocmpack.tree.entry import Entry
 
 
@@ -46,7 +45,7 @@ def binaries_in_use(
 def load_application(application: Application, in_use: list[AppBinary], linker: Linker) -> None:
     """Load what it links, open what it opens, and look for the symbols that it takes from those."""
     bundled = bundled_names(application.binaries)
-    users = list(filter(_uses_rocm, in_use))
+    users = [binary for binary in in_use if binary.uses_rocm]
     processes = [
         linker.start(_stand_in(binary, application, bundled, linker), application.name)
         for binary in users
@@ -63,11 +62,11 @@ def load_application(application: Application, in_use: list[AppBinary], linker: 
     outside = sorted(pair for pair in versions if pair[0] not in bundled)
     has_versions = linker.has_versions(application.name, outside, processes[0], processes[0].first)
     if has_versions and is_linked and is_opened:
-        linker.check_symbols(application.name, _undefined(in_use), *processes)
-
-
-def _uses_rocm(binary: AppBinary) -> bool:
-    return any(map(is_rocm_name, (*binary.elf.needed, *binary.elf.opens)))
+        # Other vendors have symbols such as NCCL's too, so only a binary that links ROCm counts.
+        linking = [binary for binary in users if binary.rocm_links]
+        wanted = frozenset(name for binary in linking for name in binary.symbols.undefined)
+        defined = [binary.symbols.defined for binary in in_use]
+        linker.check_symbols(application.name, wanted.difference(*defined), *processes)
 
 
 def _stand_in(
@@ -96,13 +95,6 @@ def _open_all(application: Application, processes: list[Process], linker: Linker
             linker.found.libraries[name].append(application.name)
             is_complete = False
     return is_complete
-
-
-def _undefined(in_use: list[AppBinary]) -> frozenset[str]:
-    """Other vendors have symbols such as NCCL's too, so only a binary that links ROCm counts."""
-    wanted = [binary.symbols.undefined for binary in in_use if binary.rocm_links]
-    defined = [binary.symbols.defined for binary in in_use]
-    return frozenset[str]().union(*wanted).difference(*defined)
 
 
 def own_kernels(application: Application, in_use: list[AppBinary]) -> list[Kernels]:

@@ -1,6 +1,7 @@
 """The steps of an examination."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -127,17 +128,15 @@ def _is_offered(binary: Entry, installation: Installation, contents: Contents) -
 def _note_missing_data(
     installation: Installation, applications: Sequence[Application], found: Examination
 ) -> None:
-    wanted = []
-    for application in applications:
-        wanted += [(path, application.name) for path in application.named("data")]
-        for prefix in application.prefixes:
-            if not installation.tree.resolve(prefix):
-                found.absent_prefixes[prefix].append(application.name)
+    wanted = {application.name: application.named("data") for application in applications}
     if any(name.startswith("oclc_") for name in installation.names_in(_BITCODE)):
-        wanted += [(f"{_BITCODE}/{name}", "the kernel compiler") for name in _CORE_BITCODE]
-    for path, needer in wanted:
-        if not installation.locate(path):
+        wanted["the kernel compiler"] = [f"{_BITCODE}/{name}" for name in _CORE_BITCODE]
+    for needer, paths in wanted.items():
+        for path in filterfalse(installation.locate, paths):
             found.data[path].append(needer)
+    for application in applications:
+        for prefix in filterfalse(installation.tree.resolve, application.prefixes):
+            found.absent_prefixes[prefix].append(application.name)
 
 
 def _note_missing_headers(

@@ -87,8 +87,7 @@ def installation_at(machine: Machine, path: str) -> Installation | None:
         return Installation(machine, "distro", _DISTRO_PREFIX, holding) if holding else None
     for name in ("lib", "lib64"):
         directory = machine.route(f"{real}/{name}").end
-        names = machine.names_in(directory)
-        if directory not in system and any(map(is_rocm_name, names)):
+        if directory not in system and any(map(is_rocm_name, machine.names_in(directory))):
             return Installation(machine, "prefix", parent(directory), (directory,))
     is_part_of_another = real in system or upstream_prefix(real)
     if _has_known_library(machine, real) and not is_part_of_another:

@@ -35,9 +35,7 @@ class Machine(Tree):
 
     def names_in(self, directory: str) -> list[str]:
         real = self.resolve(directory)
-        if real and real.kind == "dir":
-            return sorted(os.listdir(self.root + real.path))
-        return []
+        return sorted(os.listdir(self.root + real.path)) if real and real.kind == "dir" else []
 
     def text_of(self, file: Entry) -> str:
         return self.bytes_of(file, MAX_TEXT).decode(errors="surrogateescape")
@@ -110,8 +108,7 @@ class Machine(Tree):
         for node in self.names_in(_TOPOLOGY):
             properties = self.resolve(f"{_TOPOLOGY}/{node}/properties")
             text = self.text_of(properties) if properties and properties.kind == "file" else ""
-            stated = re.search(r"gfx_target_version (\d{1,2})(\d\d)(\d\d)", text)
-            if stated:
+            if stated := re.search(r"gfx_target_version (\d{1,2})(\d\d)(\d\d)", text):
                 gpus.append(_gpu_of_version(*stated.groups()))
         return list(dict.fromkeys(gpus))
 

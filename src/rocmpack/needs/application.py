@@ -1,7 +1,8 @@
 """What an application needs from ROCm: ELF facts, then strings, then what its profile adds."""
 
 import re
-from collections import Counter, defaultdict
+import statistics
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -63,19 +64,20 @@ class Application(Struct, frozen=True):
 
 
 def read_application(path: Path) -> Application:
-    if not path.is_dir() and lists.is_package_list(path):
-        return _from_list(path)
-    return _from_files(path)
+    is_list = path.suffix.lower() in lists.SUFFIXES and not path.is_dir()
+    return _from_list(path) if is_list else _from_files(path)
 
 
 def _from_list(path: Path) -> Application:
     packages, included = lists.read_list(path)
     matched = matching_profiles(packages, files=())
-    major = _most_stated(packages) if matched else None
+    major = _built_for([], packages) if matched else None
     clues: list[Need] = []
     for name in matched:
         # With no binary to tell the sonames, every library goes by its bare name.
-        for clue in _clues_from_profile(name, major, with_links=True):
+        evidence = (f"the {name} profile",)
+        clues += (Need("links", f"{stem}.so", evidence) for stem in profiles()[name].links)
+        for clue in _clues_from_profile(name, major):
             bare = clue.name if clue.kind == "data" else f"{library_stem(clue.name)}.so"
             clues.append(clue._replace(name=bare))
     needs = _needs_from(clues, bundled=())
@@ -87,13 +89,17 @@ def _from_files(path: Path) -> Application:
     binaries = list(filter(None, files.values()))
     packages = {lists.wheel_package(path.name)}
     backends = backend_groups(binaries)
+    home = path if path.is_dir() else path.resolve().parent
 
     clues = list(_clues_in_binaries(binaries, backends))
     matched = matching_profiles(packages, _telling_names(binaries, clues))
     major = _built_for(clues, packages) if clues or matched else None
+    optional = {stem for name in matched for stem in profiles()[name].may_open}
+    for place, clue in enumerate(clues):
+        if clue.kind == "opens" and library_stem(clue.name) in optional:
+            clues[place] = clue._replace(kind="tries")
     for name in matched:
-        clues = [_softened(clue, profiles()[name].may_open) for clue in clues]
-        clues += _clues_from_profile(name, major, with_links=False)
+        clues += _clues_from_profile(name, major)
     return Application(
         name=path.absolute().name,
         needs=_needs_from(clues, bundled_names(binaries)),
@@ -102,14 +108,8 @@ def _from_files(path: Path) -> Application:
         binaries=binaries,
         backends=backends,
         files=[name for name, binary in files.items() if binary is None],
-        directory=_directory_of(path),
+        directory=None if is_wheel(path) and path.is_file() else home,
     )
-
-
-def _directory_of(path: Path) -> Path | None:
-    if path.is_dir():
-        return path
-    return None if is_wheel(path) else path.resolve().parent
 
 
 def _clues_in_binaries(
@@ -154,18 +154,9 @@ def _telling_names(binaries: list[AppBinary], clues: list[Need]) -> set[str]:
     return names
 
 
-def _softened(clue: Need, optional_stems: Collection[str]) -> Need:
-    if clue.kind == "opens" and library_stem(clue.name) in optional_stems:
-        return clue._replace(kind="tries")
-    return clue
-
-
-def _clues_from_profile(name: str, major: int | None, with_links: bool) -> Iterator[Need]:
+def _clues_from_profile(name: str, major: int | None) -> Iterator[Need]:
     profile = profiles()[name]
     evidence = (f"the {name} profile",)
-    if with_links:
-        for stem in profile.links:
-            yield Need("links", f"{stem}.so", evidence)
     for stem in profile.opens:
         yield Need("opens", f"{stem}.so", evidence)
     if major:
@@ -191,17 +182,17 @@ def _needs_from(clues: list[Need], bundled: Collection[str]) -> list[Need]:
 
 def _built_for(clues: list[Need], packages: Collection[str]) -> int | None:
     """Sonames tell the major of HIP. Only a package's name tells ROCm 10 from 7."""
-    stated = _most_stated(packages)
     linked = {clue.name for clue in clues if clue.kind == "links"}
-    votes = Counter(filter(None, map(rocm_major, sorted(linked))))
-    if not votes or (stated and hip_major(stated) in votes):
+    stated = _most_common(map(lists.major_in, packages))
+    majors = set(map(rocm_major, linked)) - {None}
+    if not majors or (stated and hip_major(stated) in majors):
         return stated
-    return votes.most_common(1)[0][0]
+    return _most_common(map(rocm_major, linked))
 
 
-def _most_stated(packages: Collection[str]) -> int | None:
-    votes = Counter(filter(None, map(lists.major_in, sorted(packages))))
-    return votes.most_common(1)[0][0] if votes else None
+def _most_common(majors: Iterable[int | None]) -> int | None:
+    known = sorted(filter(None, majors))
+    return statistics.mode(known) if known else None
 
 
 def backend_groups(binaries: Iterable[AppBinary]) -> list[tuple[AppBinary, ...]]:

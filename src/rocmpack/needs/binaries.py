@@ -45,6 +45,10 @@ class AppBinary(Struct, frozen=True):
     def rocm_links(self) -> list[str]:
         return list(filter(is_rocm_name, self.elf.needed))
 
+    @property
+    def uses_rocm(self) -> bool:
+        return any(map(is_rocm_name, self.elf.needed + self.elf.opens))
+
 
 Files = dict[str, AppBinary | None]  # by path; None for what is no x86-64 binary
 
@@ -66,10 +70,7 @@ def is_wheel(path: Path) -> bool:
 
 def bundled_names(binaries: Iterable[AppBinary]) -> set[str]:
     """The file names and sonames that an application brings itself."""
-    names: set[str] = set()
-    for binary in binaries:
-        names.update((basename(binary.path), binary.elf.soname))
-    return names
+    return {name for binary in binaries for name in (basename(binary.path), binary.elf.soname)}
 
 
 def _read_directory(top: Path) -> Files:

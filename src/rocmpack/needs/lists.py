@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rocmpack.messages import RocmpackError
 
+SUFFIXES = (".txt", ".in", ".lock")
 MAX_LIST_BYTES = 32 << 20
 MAX_LIST_LINES = 500_000
 _HINT = "give a requirements.txt, a Pipfile.lock or a uv.lock"
@@ -17,10 +18,6 @@ _INCLUDE = re.compile(r"\s*+(?:-r|--requirement)[\s=]*+(\S+)")
 # cupy-rocm-5-0, jax-rocm60-pjrt, jax-rocm10-plugin and 2.3.0+rocm6.0. No wheel is for ROCm 1.
 _MAJOR = re.compile(r"rocm-?(1\d|\d)")
 _TENSORFLOW_MAJOR = re.compile(r"tensorflow-rocm==\d+\.\d+\.\d+\.(1\d|\d)\d\d$")
-
-
-def is_package_list(path: Path) -> bool:
-    return path.suffix.lower() in (".txt", ".in", ".lock")
 
 
 def read_list(path: Path) -> tuple[list[str], list[str]]:

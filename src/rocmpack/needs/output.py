@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from rocmpack.gpu.kernels import bundled_targets
 from rocmpack.gpu.targets import in_order
 from rocmpack.messages import printable, some
-from rocmpack.needs.application import Application, Need, profiles
-from rocmpack.needs.binaries import AppBinary
+from rocmpack.needs.application import Application, profiles
 from rocmpack.system.rocm import hip_major, hip_soname
 from rocmpack.tree.paths import basename
 
@@ -29,7 +28,7 @@ def describe(application: Application) -> Iterator[str]:
     for targets, names in _binaries_by_targets(application).items():
         lines += [f"  GPU code in {some(names, 1)}", *wrapped(targets, "    ")]
     for group in application.backends:
-        lines += ["  Loads one of", *wrapped(_paths(group), "    ")]
+        lines += ["  Loads one of", *wrapped([binary.path for binary in group], "    ")]
     if application.prefixes:
         lines.append(f"  Looks under {', '.join(application.prefixes)} unless ROCM_PATH is set.")
     return map(printable, lines)
@@ -43,17 +42,13 @@ def as_data(application: Application) -> dict[str, object]:
         "rocm_majors": application.majors,
         "hip": hip_soname(application.major) if application.major else None,
         "gpus": in_order(targets),
-        "backends": [_paths(group) for group in application.backends],
+        "backends": [[binary.path for binary in group] for group in application.backends],
         "profiles": application.profiles,
         "from_profiles_only": application.from_profiles_only,
         "unread": application.unread,
         "prefixes": application.prefixes,
         "needs": [need._asdict() for need in application.needs],
     }
-
-
-def _paths(group: tuple[AppBinary, ...]) -> list[str]:
-    return [binary.path for binary in group]
 
 
 def wrapped(names: Iterable[str], indent: str) -> list[str]:
@@ -88,18 +83,14 @@ def _sources(application: Application) -> Iterator[str]:
 
 def _needs(application: Application) -> Iterator[str]:
     width = max((len(need.name) for need in application.needs), default=0)
-    for title in _TITLES.values():
-        needs = [need for need in application.needs if _title(need, application) == title]
-        if needs:
-            yield f"  {title}"
-        for need in needs:
-            evidence = some(dict.fromkeys(need.evidence), 1)
-            yield f"    {need.name.ljust(width)}  {evidence}"
-
-
-def _title(need: Need, application: Application) -> str:
-    is_linked = any(need.name in binary.elf.needed for binary in application.binaries)
-    return _TITLES["backends" if need.kind == "tries" and is_linked else need.kind]
+    linked = {name for binary in application.binaries for name in binary.elf.needed}
+    lines: dict[str, list[str]] = defaultdict(list)
+    for kind, name, evidence in application.needs:
+        group = "backends" if kind == "tries" and name in linked else kind
+        lines[group].append(f"    {name.ljust(width)}  {some(dict.fromkeys(evidence), 1)}")
+    for heading, title in _TITLES.items():
+        if heading in lines:
+            yield from (f"  {title}", *lines[heading])
 
 
 def _binaries_by_targets(application: Application) -> dict[tuple[str, ...], list[str]]:

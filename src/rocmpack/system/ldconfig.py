@@ -1,5 +1,6 @@
 """What ldconfig puts into the loader's cache: which directories, and which names in them."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -11,24 +12,15 @@ MAIN_FILE = "/etc/ld.so.conf"
 CACHE_FILE = "/etc/ld.so.cache"
 # Packages bring no main file. Every distro's has this line.
 _USUAL_INCLUDE = "/etc/ld.so.conf.d/*.conf"
-_INCLUDE = re.compile(r"include[ \t]+(.*)")
+_INCLUDE = re.compile(r"include[ \t]")
+_MAX_FILES = 500
 
 
 def listed_directories(tree: Tree) -> dict[str, str]:
     """The directories that ldconfig is told of, in its order, each with the file that lists it."""
-    first = MAIN_FILE if tree.resolve(MAIN_FILE) else _USUAL_INCLUDE
     listed: dict[str, str] = {}
-    read: set[str] = set()
-    pending = [_lines(tree, first, read)]
-    while pending:
-        file, line = next(pending[-1], ("", ""))
-        if not file:
-            pending.pop()
-        elif include := _INCLUDE.fullmatch(line):
-            for pattern in reversed(re.findall(r"[^ \t]+", include[1])):
-                whole = pattern if pattern.startswith("/") else f"{parent(file)}/{pattern}"
-                pending.append(_lines(tree, whole, read))
-        elif line.startswith("/"):
+    for file, line in _lines(tree, MAIN_FILE if tree.resolve(MAIN_FILE) else _USUAL_INCLUDE, set()):
+        if line.startswith("/"):
             # Long ago, a directory could be followed by =TYPE.
             directory = line.partition("=")[0].rstrip().rstrip("/")
             listed.setdefault(directory, file)
@@ -50,10 +42,15 @@ def is_cached(name: str, library: Entry, is_link: bool) -> bool:
 
 
 def _lines(tree: Tree, pattern: str, read: set[str]) -> Iterator[tuple[str, str]]:
-    """Each file that matches and is not yet `read`, with each of its lines less the comment."""
+    """Each line less its comment, with its file, as the includes lead to files not yet `read`."""
     for path in tree.glob(pattern):
         file = tree.resolve(path)
-        if file and file.kind == "file" and file.path not in read:
-            read.add(file.path)
-            for line in tree.text_of(file).split("\n"):
-                yield path, line.partition("#")[0].lstrip()
+        if not file or file.kind != "file" or file.path in read or len(read) > _MAX_FILES:
+            continue
+        read.add(file.path)
+        for whole in tree.text_of(file).split("\n"):
+            line = whole.partition("#")[0].lstrip()
+            yield path, line
+            if _INCLUDE.match(line):
+                for included in re.findall(r"[^ \t]+", line)[1:]:
+                    yield from _lines(tree, posixpath.join(parent(path), included), read)

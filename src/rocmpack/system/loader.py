@@ -9,7 +9,6 @@ A name is looked for among the libraries that are already loaded, and then in:
 5. the default directories.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -83,7 +82,7 @@ class Loader(Search):
         return processes
 
     def processes_with(self, binary: Entry) -> list[Process]:
-        return self._processes_by_path.get(binary.path, [])
+        return [process for process in self.processes if binary.path in process.loaded]
 
     def _load_plugin(self, plugin: Entry) -> Process:
         """A plug-in may count on what the binary that holds its name has loaded."""
@@ -92,7 +91,7 @@ class Loader(Search):
         if not wanted:
             return alone
         for name in (basename(plugin.path), soname_of(plugin)):
-            for opener in self._openers.get(name, ()):
+            for opener in (binary for binary, elf in self._binaries if name in elf.opens):
                 hosted = Process(self, opener)
                 hosted.open(plugin.path, opener)
                 if all(hosted.find(miss.name, miss.requester) for miss in wanted):
@@ -110,19 +109,3 @@ class Loader(Search):
         entries = self.tree.entries.values()
         names = {basename(entry.path) for entry in entries if entry.elf or entry.target}
         return names | {elf.soname for _, elf in self._binaries}
-
-    @cached_property
-    def _openers(self) -> dict[str, list[Entry]]:
-        openers = defaultdict(list)
-        for binary, elf in self._binaries:
-            for name in elf.opens:
-                openers[name].append(binary)
-        return openers
-
-    @cached_property
-    def _processes_by_path(self) -> dict[str, list[Process]]:
-        by_path = defaultdict(list)
-        for process in self.processes:
-            for path in process.loaded:
-                by_path[path].append(process)
-        return by_path

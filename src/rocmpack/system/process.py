@@ -45,9 +45,8 @@ class Search:
         """Where any program finds this very library, if it is public."""
         if not is_library(library):
             return None
-        absolute = tuple(path for path in self.library_path if path.startswith("/"))
-        found = self.search(soname_of(library), absolute, ())
-        return found if found and found.entry.path == library.path else None
+        found = self.search(soname_of(library), _expanded(self.library_path, None), ())
+        return found if found and found.entry == library else None
 
     def _search(self, name: str, before: Directories, after: Directories) -> Found | None:
         """`before` and `after` are the directories that are tried around the cache."""
@@ -128,25 +127,19 @@ class Process:
         scope = self._scopes.get(caller.path, self._program) if caller else self._program
         if "$" in name:
             name = _with_origin(name, scope.origin)
-        if name in self._by_name:
-            return self._by_name[name]
-        return self._search.search(name, scope.before_cache, scope.after_cache)
+        loaded = self._by_name.get(name)
+        return loaded or self._search.search(name, scope.before_cache, scope.after_cache)
 
     def open(self, name: str, caller: Entry | None = None) -> Route | None:
         """dlopen. What is opened inherits the RPATH of the program, and not that of its caller."""
         found = self._locate(name, caller)
-        if found is None:
-            return None
-        if self._add(found, name, self._program.rpath):
+        if found and self._add(found, name, self._program.rpath):
             self._link(found.entry)
-        return found.route
+        return found.route if found else None
 
     def _start(self, binary: Entry, elf: Elf) -> None:
-        public = self._search.by_soname(binary)
-        if public:
-            found = Found(binary, public.route, public.origin)
-        else:
-            found = Found(binary, Route(binary.path, (), binary), parent(binary.path))
+        by_path = Found(binary, Route(binary.path, (), binary), parent(binary.path))
+        found = self._search.by_soname(binary) or by_path
         is_program = elf.program and not is_library(binary)
         if is_program:
             self._library_path = _expanded(self._search.library_path, found.origin)
