@@ -100,6 +100,8 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         packages=packages,
         pins=sources,
         unpacked=unpacked if takes_all else unpack(recipe, lock, sources),
+        placements=draft.placements,
+        edits=edits,
         prefix=PREFIX,
         epoch=recipe.epoch,
         changelog=lock.pins.changelog,

@@ -1,4 +1,4 @@
-"""How the tree falls into packages, as short lists of paths and globs."""
+"""How a build's tree falls into packages, as short lists of paths and globs."""
 
 import fnmatch
 import hashlib
@@ -9,8 +9,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from rocmpack.gpu.targets import targets_in
-from rocmpack.plan.planner import Plan
-from rocmpack.tree.entry import Entry
+from rocmpack.plan.builds import Build
+from rocmpack.render.template import operand
 from rocmpack.tree.paths import with_ancestors
 
 _WORTH_A_GLOB = 3
@@ -38,23 +38,20 @@ def listings_of(paths: Iterable[str]) -> Listings:
     return listings
 
 
-def cover(wanted: Collection[str], tree: Iterable[str]) -> list[Item]:
-    """`wanted` holds a directory only together with all that `tree` has in it."""
-    return cover_tops(tops_of(wanted), listings_of(tree))
-
-
-def tops_of(wanted: Collection[str]) -> Listings:
-    """What is wanted in each directory that is not wanted whole."""
-    listings = listings_of(wanted)
-    return {directory: listings[directory] for directory in listings if directory not in wanted}
-
-
-def cover_tops(tops: Listings, tree: Listings) -> list[Item]:
+def cover(wanted: Listings, tree: Listings) -> list[Item]:
     """`tree` may list more than there is, which only makes a glob less likely."""
     items: list[Item] = []
-    for directory, names in tops.items():
+    for directory, names in wanted.items():
         items += _cover_names(directory, names, tree[directory])
     return sorted(items)
+
+
+def words(items: Iterable[Item]) -> list[str]:
+    """Quoted for bash."""
+    return [
+        f"{operand(item.directory)}/{item.name}" if item.is_glob else operand(item.path)
+        for item in items
+    ]
 
 
 def _cover_names(directory: str, names: Sequence[str], listing: Sequence[str]) -> Iterator[Item]:
@@ -105,30 +102,27 @@ def _globs_for(name: str) -> set[str]:
     return globs
 
 
-class Checkpoint(NamedTuple):
-    """What `find -printf '%y %P %l\\0' | sort -z` must give for a tree."""
-
-    paths: int
-    digest: str
-
-
 class Division:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._lines: dict[str, list[bytes]] = {}
-        self._covers: dict[tuple[str, tuple[str, ...]], list[Item]] = {}  # both builds ask alike
-        self.listings: dict[str, list[str]] = defaultdict(list)
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._covers: dict[tuple[str, tuple[str, ...]], list[Item]] = {}  # both formats ask alike
+        self.listings = listings_of(build.placements)
         self.directories: dict[str, set[str]] = {}  # that each package has, or has something in
         self.shared: set[str] = set()  # those of more than one package
+        self._lines: dict[str, list[bytes]] = {}  # of each package's files and links
         seen: set[str] = set()
-        for name, package in plan.packages.items():
-            entries = [plan.tree.entries[path] for path in package.paths]
-            self._lines[name] = sorted(_lines_of(entries))
-            own = listings_of(package.paths)
-            for directory, names in own.items():
-                self.listings[directory] += names
-            held = {entry.path for entry in entries if entry.kind == "dir"}
-            self.directories[name] = with_ancestors(held | own.keys()) - {""}
+        for name, package in build.packages.items():
+            directories = set()
+            lines = []
+            for path in package.paths:
+                entry = build.placements[path].entry
+                if entry.kind == "dir":
+                    directories.add(path)
+                else:
+                    directories.add(path.rpartition("/")[0])
+                    lines.append(f"{entry.kind[0]} {path[1:]} {entry.target}")
+            self._lines[name] = _encoded(lines)
+            self.directories[name] = with_ancestors(directories) - {""}
             self.shared |= seen & self.directories[name]
             seen |= self.directories[name]
 
@@ -139,37 +133,26 @@ class Division:
 
         Every shared directory must be opened, and so must the directories above an opened one.
         """
+        whole = self.directories[package].union(self._build.packages[package].paths)
+        whole.difference_update(opened, apart)
         items = []
         for directory in ("", *self.directories[package].intersection(opened)):
-            names = tuple(self._whole_in(directory, package, opened, apart))
+            listing = self.listings[directory]
+            names = tuple(name for name in listing if f"{directory}/{name}" in whole)
             if (directory, names) not in self._covers:
-                self._covers[directory, names] = cover_tops({directory: names}, self.listings)
+                self._covers[directory, names] = cover({directory: names}, self.listings)
             items += self._covers[directory, names]
         return sorted(items)
 
-    def _whole_in(
-        self, directory: str, package: str, opened: Collection[str], apart: Collection[str]
-    ) -> Iterator[str]:
-        for name in self.listings[directory]:
-            path = f"{directory}/{name}"
-            is_its_own = self._plan.placements[path].package == package
-            if is_its_own and path not in opened and path not in apart:
-                yield name
-
-    def checkpoint(self, package: str) -> Checkpoint:
-        placements = (self._plan.placements[path] for path in self.directories[package])
-        borrowed = [placement.entry for placement in placements if placement.package != package]
-        return _checkpoint(self._lines[package] + _lines_of(borrowed))
-
-    def checkpoint_of_all(self) -> Checkpoint:
-        return _checkpoint([line for lines in self._lines.values() for line in lines])
+    def checkpoint(self, *packages: str) -> str:
+        """The count and the digest of what `find -printf '%y %P %l\\0' | sort -z` must print."""
+        directories = set[str]().union(*map(self.directories.__getitem__, packages))
+        lines = _encoded([f"d {path[1:]} " for path in directories])
+        for package in packages:
+            lines += self._lines[package]
+        printed = b"\0".join([*sorted(lines), b""])
+        return f"{len(lines)} {hashlib.sha256(printed).hexdigest()}"
 
 
-def _lines_of(entries: Iterable[Entry]) -> list[bytes]:
-    lines = [f"{entry.kind[0]} {entry.path[1:]} {entry.target}" for entry in entries]
+def _encoded(lines: list[str]) -> list[bytes]:
     return "\0".join(lines).encode(errors="surrogateescape").split(b"\0") if lines else []
-
-
-def _checkpoint(lines: list[bytes]) -> Checkpoint:
-    printed = b"\0".join([*sorted(lines), b""])
-    return Checkpoint(len(lines), hashlib.sha256(printed).hexdigest())

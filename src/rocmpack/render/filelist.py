@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.messages import RocmpackError
-from rocmpack.plan.draft import Placement
 from rocmpack.plan.host import LICENCES
+from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.division import Division, Item, Listings
+from rocmpack.render.steps import Script
 from rocmpack.render.template import files_pattern
 from rocmpack.tree.paths import shown, with_ancestors, within
 
@@ -20,20 +21,21 @@ class _Filesystem(Struct, frozen=True, forbid_unknown_fields=True):
     directories: tuple[str, ...]
 
 
-def file_list(plan: Plan, division: Division, package: str, config: Collection[str]) -> list[str]:
-    directories = division.directories[package]
-    marked = {path for path in config if _is_file_of(package, plan.placements.get(path))}
+def file_list(plan: Plan, script: Script, package: Package, config: Collection[str]) -> list[str]:
+    division = script.division
+    directories = division.directories[package.name]
+    marked = set(config).intersection(package.paths) - directories
     outside = [path for path in directories if not path.startswith("/opt/")]
     the_distros = set(filter(_is_system_directory, outside))
     opened = directories & (division.shared | with_ancestors(marked | the_distros))
     bare = _to_own(plan, package, opened - the_distros)
-    items = division.cover(package, opened, apart=marked)
+    items = division.cover(package.name, opened, apart=marked)
 
     _refuse_lookalikes(plan, division, bare, may_match=bare)
     _refuse_lookalikes(plan, division, marked, may_match=marked)
     _refuse_lookalikes(plan, division, {item.directory for item in items if item.is_glob}, ())
     if awkward := [item.path for item in items if not item.is_glob and _is_inexact(item.path)]:
-        whole = set(plan.packages[package].paths) - opened - marked
+        whole = directories.union(package.paths) - opened - marked
         _refuse_lookalikes(plan, division, awkward, may_match=whole)
 
     lines = [f"%dir {files_pattern(path)}" for path in sorted(bare)]
@@ -42,15 +44,16 @@ def file_list(plan: Plan, division: Division, package: str, config: Collection[s
     return [_quoted_if_in_lib(line) for line in lines]
 
 
-def _to_own(plan: Plan, package: str, directories: set[str]) -> set[str]:
+def _to_own(plan: Plan, package: Package, directories: set[str]) -> set[str]:
     """The last package to be removed must take a directory along.
 
     rpm removes a package and one that it suggests in any order, so only devel is sure to go first.
     """
-    if plan.packages[package].kind != "devel":
+    if package.kind != "devel":
         return directories
-    required = set(plan.with_required(package)) - {package}
-    return {path for path in directories if plan.placements[path].package not in required}
+    required = set(plan.with_required(package.name)) - {package.name}
+    placements = plan.build_of(package.name).placements
+    return {path for path in directories if placements[path].package not in required}
 
 
 def _line(item: Item) -> str:
@@ -59,10 +62,6 @@ def _line(item: Item) -> str:
     else:
         pattern = files_pattern(item.path)
     return f"%license {pattern}" if within(item.path, LICENCES) else pattern
-
-
-def _is_file_of(package: str, placement: Placement | None) -> bool:
-    return placement is not None and placement.package == package and placement.entry.kind != "dir"
 
 
 def _is_system_directory(path: str) -> bool:

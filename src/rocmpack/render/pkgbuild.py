@@ -1,19 +1,19 @@
 """What the PKGBUILD says, beyond the steps that it shares with the spec."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 
-from msgspec import Struct
-
+from rocmpack.plan.builds import Build
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
+from rocmpack.plan.planner import Plan
 from rocmpack.render.arch import ArchPackage
-from rocmpack.render.division import Checkpoint, Division
-from rocmpack.render.metadata import Metadata, description_of, metadata_of
-from rocmpack.render.relations import name_in
+from rocmpack.render.division import words
+from rocmpack.render.metadata import description_of
 from rocmpack.render.sources import needs_zstd
-from rocmpack.render.steps import words
-from rocmpack.render.template import operand, prose, word
+from rocmpack.render.steps import Script
+from rocmpack.render.template import array, command, fill, operand, phrase, prose, word
+from rocmpack.render.watch import nvchecker_entry
+from rocmpack.system.relations import Relation
 from rocmpack.tree.paths import basename, parent
 
 OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "docs", "emptydirs")
@@ -21,66 +21,83 @@ OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "do
 _WORTH_A_VARIABLE = 4
 _ARCHITECTURE = re.compile(r"\bx86_64\b")
 _UNQUOTED_WORDS = re.compile(r"  [\w @+,.:*-]*/[\w @+,./:*-]*\\?")
-_QUOTED_SOURCE = re.compile(r"""_repo=".*|  [\w -]*"(\$_repo|\$srcdir|\.\.)/[^'"]*"[^'"]*""")
+_QUOTED_SOURCE = re.compile(r"""_repo=".*|  [\w -]*"(\$_repo|\$srcdir|https?:/)/[^'"]*"[^'"]*""")
 _SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
 
 
-class Function(Struct, frozen=True):
-    """One `package_NAME()`. Paths and the items of arrays are quoted for bash."""
-
-    package: ArchPackage
-    arrays: dict[str, list[str]]
-    tree: str  # where prepare() leaves its files
-    paths: list[str]  # none for runtime, which is what the others leave
-    checkpoint: Checkpoint
-
-
-class ArchBase(Struct, frozen=True):
-    description: str
-    packages: list[ArchPackage]
-    licences: list[str]
-    makedepends: list[str]
-    functions: list[Function]
-    officials: dict[str, list[str]]  # variables for what a package provides and conflicts with
-    emptied: list[str]  # the directories in which runtime has nothing, though several others do
+def arch_files(plan: Plan, script: Script, packages: list[ArchPackage]) -> dict[str, str]:
+    makedepends = _makedepends(plan, script.build, packages)
+    texts = {
+        "PKGBUILD": _pkgbuild(plan, script, packages, makedepends),
+        ".SRCINFO": _srcinfo(plan, script, packages, makedepends),
+        ".nvchecker.toml": nvchecker_entry(plan),
+    }
+    for package in packages:
+        if package.install:
+            lines = message_lines(package.message)
+            texts[package.install] = fill("scriptlet", recipe=plan.recipe, lines=lines)
+    return texts
 
 
-def arch_base(
-    plan: Plan, metadata: Mapping[str, Metadata] | None = None, division: Division | None = None
-) -> ArchBase:
-    packages = [described.arch for described in (metadata or metadata_of(plan)).values()]
-    division = division or Division(plan)
-    officials: dict[str, list[str]] = {}
+def _pkgbuild(
+    plan: Plan, script: Script, packages: list[ArchPackage], makedepends: list[str]
+) -> str:
+    build = script.build
+    officials: dict[str, str] = {}  # variables for what a package provides and conflicts with
     functions = []
     for package in packages:
-        planned = plan.packages[package.name]
-        arrays = _arrays(plan, package)
-        common = _provided_and_conflicting(plan, package)
-        if len(common) >= _WORTH_A_VARIABLE:
-            variable = _variable(planned, taken=officials)
-            officials[variable] = [word(name) for name in common]
-            arrays["provides"][: len(common)] = [f'"${{{variable}[@]/%/=$pkgver}}"']
-            arrays["conflicts"][: len(common)] = [f'"${{{variable}[@]}}"']
-        checkpoint = division.checkpoint(package.name)
-        paths = _paths(planned, division)
-        functions.append(Function(package, arrays, _tree(planned), paths, checkpoint))
-    emptied = division.shared - division.directories[plan.runtime.name]
-    return ArchBase(
-        description=description_of(plan),
-        packages=packages,
-        licences=plan.host.licences,
-        makedepends=_makedepends(plan, packages),
+        tree = _tree(build.packages[package.name])
+        settings = _settings(build, package, tree, officials)
+        functions.append((package.name, settings, tree, script.division.checkpoint(package.name)))
+    repo = plan.lock.pins.source_of(build.pins[0].name).url
+    text = fill(
+        "PKGBUILD",
+        recipe=plan.recipe,
+        build=build,
+        script=script,
+        description=phrase(description_of(plan)),
+        licences=list(map(word, build.licences)),
+        makedepends=makedepends,
+        options=" ".join(map(word, OPTIONS)),
+        repo=repo,
+        sources=[_source(source.address, repo) for source in script.sources],
+        sums=[source.sha256 for source in script.sources],
+        officials=officials.values(),
+        division=_divide(script),
         functions=functions,
-        officials=officials,
-        emptied=[operand(path) for path in sorted(emptied) if parent(path) not in emptied],
     )
+    return "\n".join(map(_with_carch, text.split("\n")))
 
 
-def arrays_of(package: ArchPackage, all_licences: list[str]) -> dict[str, tuple[str, ...]]:
+def _source(address: str, repo: str) -> str:
+    if address.startswith(f"{repo}/"):
+        return f'"$_repo{address.removeprefix(repo)}"'
+    return f'"{address}"' if "/" in address else address
+
+
+def _tree(package: Package) -> str:
+    return package.kind if package.kind in ("runtime", "devel") else f"parts/{package.name}"
+
+
+def _divide(script: Script) -> str:
+    """The first package keeps what the others leave."""
+    division = script.division
+    first, *others = script.build.packages.values()
+    commands = []
+    for package in others:
+        paths = words(division.cover(package.name, opened=division.shared))
+        commands.append(command(f"_split {_tree(package)}", paths))
+    emptied = division.shared - division.directories[first.name]
+    if tops := [operand(path) for path in sorted(emptied) if parent(path) not in emptied]:
+        commands.append(command("rm -r", tops))
+    return "\n\n".join(commands)
+
+
+def _arrays(build: Build, package: ArchPackage) -> dict[str, tuple[str, ...]]:
     """The arrays that a package's function sets, in the order in which makepkg prints them."""
     return {
         "groups": package.groups,
-        "license": () if list(package.licences) == all_licences else package.licences,
+        "license": () if list(package.licences) == build.licences else package.licences,
         "depends": package.depends,
         "optdepends": package.optdepends,
         "provides": package.provides,
@@ -90,76 +107,63 @@ def arrays_of(package: ArchPackage, all_licences: list[str]) -> dict[str, tuple[
     }
 
 
-def _arrays(plan: Plan, package: ArchPackage) -> dict[str, list[str]]:
-    epoch = "$epoch:" if plan.recipe.epoch else ""
-    variables = {full_version(plan): f"{epoch}$pkgver-$pkgrel", str(plan.release): "$pkgver"}
-    return {
-        key: [_item(entry, variables) for entry in entries]
-        for key, entries in arrays_of(package, plan.host.licences).items()
+def _settings(build: Build, package: ArchPackage, tree: str, officials: dict[str, str]) -> str:
+    """The names with which both provides and conflicts begin are added to `officials`."""
+    arrays = {
+        key: [_item(build, entry) for entry in entries]
+        for key, entries in _arrays(build, package).items()
     }
+    common = []
+    for provided, name in zip(package.provides, package.conflicts, strict=False):
+        if provided != f"{name}={build.version.version}":
+            break
+        common.append(word(name))
+    if len(common) >= _WORTH_A_VARIABLE:
+        variable = "_" + re.sub(r"\W", "_", basename(tree)) + "_stands_for"
+        while variable in officials:
+            variable += "_too"
+        officials[variable] = array(variable, common)
+        arrays["provides"][: len(common)] = [f'"${{{variable}[@]/%/=$pkgver}}"']
+        arrays["conflicts"][: len(common)] = [f'"${{{variable}[@]}}"']
+    lines = [f"pkgdesc={phrase(package.description)}"]
+    lines += [array(key, items) for key, items in arrays.items() if items]
+    if package.install:
+        lines.append(f"install={package.install}")
+    return "\n".join(lines)
 
 
-def _item(entry: str, variables: Mapping[str, str]) -> str:
+def _item(build: Build, entry: str) -> str:
     """The package's own version is written as the variables that hold it."""
-    relation = re.fullmatch(r"([A-Za-z0-9_@+.-]+[<>=]+)(.+)", entry)
-    if relation and relation[2] in variables:
-        return f'"{relation[1]}{variables[relation[2]]}"'
+    epoch = "$epoch:" if build.epoch else ""
+    variables = {str(build.version): f"{epoch}$pkgver-$pkgrel", build.version.version: "$pkgver"}
+    name, operator, version, reason = Relation.parse(entry)
+    if version in variables and not reason and word(name) == name:
+        return f'"{name}{operator}{variables[version]}"'
     return prose(entry)
 
 
-def _provided_and_conflicting(plan: Plan, package: ArchPackage) -> list[str]:
-    """The names with which both arrays begin."""
-    common = []
-    for provided, name in zip(package.provides, package.conflicts, strict=False):
-        if provided != f"{name}={plan.release}":
-            break
-        common.append(name)
-    return common
-
-
-def _variable(package: Package, taken: Collection[str]) -> str:
-    owner = re.sub(r"\W", "_", basename(_tree(package)))
-    variable = f"_{owner}_stands_for"
-    while variable in taken:
-        variable += "_too"
-    return variable
-
-
-def _tree(package: Package) -> str:
-    return package.kind if package.kind in ("runtime", "devel") else f"parts/{package.name}"
-
-
-def _paths(package: Package, division: Division) -> list[str]:
-    if package.kind == "runtime":
-        return []
-    return words(division.cover(package.name, opened=division.shared))
-
-
-def _makedepends(plan: Plan, packages: list[ArchPackage]) -> list[str]:
+def _makedepends(plan: Plan, build: Build, packages: list[ArchPackage]) -> list[str]:
     names = set()
-    if plan.edits.pruned:
+    if build.edits.pruned:
         names.add("python")
     if needs_zstd(plan):
         names.add("zstd")
-    if any(pin.large for pin in plan.sources):
+    if any(pin.large for pin in build.pins):
         names.add("rpm-tools")
     if len(packages) > 1:  # makepkg installs no split package's depends, and Arch wants them there
-        names.update(name_in(entry) for package in packages for entry in package.depends)
-    provided = {name_in(entry) for package in packages for entry in package.provides}
-    return sorted(names - provided - plan.packages.keys())
+        names.update(Relation.parse(item).name for package in packages for item in package.depends)
+    for package in packages:
+        names -= {package.name, *(Relation.parse(item).name for item in package.provides)}
+    return sorted(names)
 
 
-def with_carch(pkgbuild: str) -> str:
+def _with_carch(line: str) -> str:
     """Arch wants the architecture's name as a variable, in addresses and in paths."""
-    return "\n".join(map(_line_with_carch, pkgbuild.split("\n")))
-
-
-def _line_with_carch(line: str) -> str:
+    if "x86_64" not in line:
+        return line
     if _UNQUOTED_WORDS.fullmatch(line):
         return _ARCHITECTURE.sub('"$CARCH"', line)
-    if _QUOTED_SOURCE.fullmatch(line):
-        return _ARCHITECTURE.sub("$CARCH", line)
-    return line
+    return _ARCHITECTURE.sub("$CARCH", line) if _QUOTED_SOURCE.fullmatch(line) else line
 
 
 def message_lines(message: str) -> list[str]:
@@ -168,44 +172,35 @@ def message_lines(message: str) -> list[str]:
     return [_SCRIPTLET_NAME.sub(r"\1''\2", line) for line in quoted]
 
 
-def srcinfo(plan: Plan, base: ArchBase, local_sources: Mapping[str, str]) -> str:
-    recipe = plan.recipe
-    pins = plan.lock.pins
-    sections = [
-        _section(
-            f"pkgbase = {recipe.name}",
-            pkgdesc=[base.description],
-            pkgver=[pins.release],
-            pkgrel=[str(pins.pkgrel)],
-            epoch=[str(recipe.epoch)] if recipe.epoch else [],
-            url=[recipe.homepage],
-            arch=["x86_64"],
-            license=base.licences,
-            makedepends=base.makedepends,
-            noextract=[*(pin.filename for pin in plan.sources), *local_sources],
-            options=OPTIONS,
-            source=[*(f"{pins.url}/{pin.location}" for pin in plan.sources), *local_sources],
-            sha256sums=[*(pin.sha256 for pin in plan.sources), *local_sources.values()],
-        )
-    ]
-    for package in base.packages:
-        sections.append(
-            _section(
-                f"pkgname = {package.name}",
-                pkgdesc=[package.description],
-                install=[package.install] if package.install else [],
-                **arrays_of(package, base.licences),
-            )
-        )
+def _srcinfo(
+    plan: Plan, script: Script, packages: list[ArchPackage], makedepends: list[str]
+) -> str:
+    build = script.build
+    base = _section(
+        f"pkgbase = {build.pkgbase}",
+        pkgdesc=[description_of(plan)],
+        pkgver=[build.version.version],
+        pkgrel=[build.version.release],
+        epoch=[str(build.epoch)] if build.epoch else [],
+        url=[plan.recipe.homepage],
+        arch=["x86_64"],
+        license=build.licences,
+        makedepends=makedepends,
+        noextract=[basename(source.address) for source in script.sources],
+        options=OPTIONS,
+        source=[source.address for source in script.sources],
+        sha256sums=[source.sha256 for source in script.sources],
+    )
+    sections = [base]
+    for package in packages:
+        install = [package.install] if package.install else []
+        fields = {"pkgdesc": [package.description], "install": install, **_arrays(build, package)}
+        sections.append(_section(f"pkgname = {package.name}", **fields))
     return "\n".join(sections)
 
 
 def _section(title: str, **fields: Iterable[str]) -> str:
     lines = [f"{title}\n"]
     for key, values in fields.items():
-        lines += [f"\t{key} = {_single_spaced(value)}\n" for value in values]
+        lines += [f"\t{key} = {re.sub(' +', ' ', value).strip(' ')}\n" for value in values]
     return "".join(lines)
-
-
-def _single_spaced(value: str) -> str:
-    return re.sub(" +", " ", value).strip(" ")

@@ -1,122 +1,100 @@
 """What the spec says, beyond the steps that it shares with the PKGBUILD."""
 
 import re
+import textwrap
 import time
-from collections.abc import Mapping
-
-from msgspec import Struct
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from rocmpack.lock.pins import Change
 from rocmpack.messages import printable
+from rocmpack.plan.builds import Build
+from rocmpack.plan.host import LOADER_ENTRIES
 from rocmpack.plan.packages import Package
-from rocmpack.plan.planner import Plan, full_version
-from rocmpack.render.division import Checkpoint, Division
+from rocmpack.plan.planner import Plan
 from rocmpack.render.filelist import file_list
-from rocmpack.render.metadata import Metadata, description_of, metadata_of
-from rocmpack.render.overlaps import paths_in
+from rocmpack.render.metadata import description_of
 from rocmpack.render.rpm import RpmPackage
+from rocmpack.render.rpmlint import rpmlintrc
 from rocmpack.render.sources import needs_zstd
-from rocmpack.render.template import path_regex, spec_text
+from rocmpack.render.steps import Script
+from rocmpack.render.template import fill, path_regex, spec_text
 from rocmpack.system import spdx
+from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import is_library
 from rocmpack.tree.paths import parent, with_ancestors
 
+_RELATIONS = ("requires", "recommends", "suggests", "provides", "obsoletes", "conflicts")
+_DESCRIPTIONS = {
+    "runtime": "The libraries, kernel data and tools of ROCm, with all that is needed to\n"
+    "compile GPU kernels at run time.",
+    "devel": "Headers, build files and static archives, to build against ROCm.",
+    "other": "A part of ROCm that can be installed or left out by itself.",
+}
 
-class Section(Struct, frozen=True):
+
+class Section(NamedTuple):
     """One package of the spec. Its text is ready for rpm's macros."""
 
-    kind: str
     selector: str  # what follows %package, %description and %files; empty for the main package
     summary: str
+    description: str
     licence: str
-    gpus: tuple[str, ...]
-    requires: list[str]
-    recommends: list[str]
-    suggests: list[str]
-    provides: list[str]
-    conflicts: list[str]
-    obsoletes: list[str]
+    relations: str
     runs_ldconfig: bool
-    files: list[str]
+    files: str
 
 
-class ChangelogEntry(Struct, frozen=True):
-    date: str
-    version: str
-    lines: list[str]
-
-
-class RpmBase(Struct, frozen=True):
-    sections: list[Section]
-    build_requires: list[str]
-    private_directories: str  # a regular expression
-    has_raw_names: bool
-    changelog: list[ChangelogEntry]
-    summary: Checkpoint
-
-    @property
-    def runtime(self) -> Section:
-        return self.sections[0]
-
-    @property
-    def devel(self) -> Section | None:
-        return next((section for section in self.sections if section.kind == "devel"), None)
-
-    @property
-    def licence(self) -> str:
-        return self.runtime.licence
-
-    @property
-    def conflicts(self) -> list[str]:
-        return self.runtime.conflicts
-
-
-def rpm_base(
-    plan: Plan, metadata: Mapping[str, Metadata] | None = None, division: Division | None = None
-) -> RpmBase:
-    metadata = metadata or metadata_of(plan)
-    division = division or Division(plan)
-    return RpmBase(
-        sections=[
-            _section(plan, package, metadata[name].rpm, division)
-            for name, package in plan.packages.items()
-        ],
-        build_requires=_build_requires(plan),
-        private_directories="|".join(_private_directories(plan)),
-        has_raw_names=_has_raw_names(plan),
-        changelog=[_changelog_entry(plan, change) for change in plan.lock.pins.changelog],
-        summary=division.checkpoint_of_all(),
+def rpm_files(plan: Plan, script: Script, rpms: Mapping[str, RpmPackage]) -> dict[str, str]:
+    build = script.build
+    names = "".join(build.placements)
+    sources = list(enumerate(script.sources))
+    spec = fill(
+        "spec",
+        recipe=plan.recipe,
+        build=build,
+        script=script,
+        has_raw_names=not names.isascii() and re.search("[\udc80-\udcff]", names),
+        private_directories="|".join(_private_directories(plan, build)),
+        sections=[_section(plan, script, build.packages[name], rpms[name]) for name in rpms],
+        sources="".join(_tags(f"Source{number}", [source.address]) for number, source in sources),
+        sums="\n".join(f"{source.sha256}  %{{SOURCE{number}}}" for number, source in sources),
+        checkpoint=script.division.checkpoint(*rpms),
+        build_requires=_build_requires(plan, script),
+        # rpmlint wants no tabs, so here-documents lose theirs.
+        steps=re.sub(r"^\t|^(cat > .* <<)-", r"\1", script.steps, flags=re.MULTILINE),
+        changelog="\n\n".join(_changelog_entry(plan, change) for change in build.changelog),
     )
+    return {f"{build.pkgbase}.spec": spec, f"{build.pkgbase}.rpmlintrc": rpmlintrc(build)}
 
 
-def _section(plan: Plan, package: Package, rpm: RpmPackage, division: Division) -> Section:
-    def with_macros(entries: tuple[str, ...], isa: str = "") -> list[str]:
-        return [_with_macros(plan, entry, isa) for entry in entries]
+def _tags(name: str, values: Iterable[str]) -> str:
+    return "".join(f"{name + ':':15} {value}\n" for value in values)
 
+
+def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> Section:
+    build = script.build
+    relations = ""
+    for key in _RELATIONS:
+        entries = [_with_macros(build, key, entry) for entry in getattr(rpm, key)]
+        relations += _tags(key.title(), entries)
     return Section(
-        kind=package.kind,
-        selector=_selector(plan, package),
+        selector=_selector(build, package),
         summary=spec_text(_summary(plan, package)),
+        description=_description(plan, package),
         licence=spdx.conjunction(list(package.licences)),
-        gpus=package.gpus,
-        requires=with_macros(rpm.requires, isa="%{?_isa}"),
-        recommends=with_macros(rpm.recommends),
-        suggests=with_macros(rpm.suggests),
-        provides=with_macros(rpm.provides),
-        conflicts=with_macros(rpm.conflicts),
-        obsoletes=with_macros(rpm.obsoletes),
+        relations=relations,
         runs_ldconfig=_concerns_ldconfig(plan, package),
-        files=file_list(plan, division, package.name, rpm.config),
+        files="\n".join(file_list(plan, script, package, rpm.config)),
     )
 
 
-def _selector(plan: Plan, package: Package) -> str:
-    if package.kind == "runtime":
+def _selector(build: Build, package: Package) -> str:
+    if package.rpm_name == build.pkgbase:
         return ""
-    if package.rpm_name.startswith(f"{plan.recipe.name}-"):
-        suffix = package.rpm_name.removeprefix(f"{plan.recipe.name}-")
-        if suffix[:1].isalnum():
-            return f" {suffix}"
+    suffix = package.rpm_name.removeprefix(f"{build.pkgbase}-")
+    if suffix != package.rpm_name and suffix[:1].isalnum():
+        return f" {suffix}"
     return f" -n {package.rpm_name}"
 
 
@@ -129,54 +107,54 @@ def _summary(plan: Plan, package: Package) -> str:
     return package.description
 
 
-def _with_macros(plan: Plan, entry: str, isa: str) -> str:
+def _description(plan: Plan, package: Package) -> str:
+    if package.kind == "gpu":
+        return textwrap.fill(f"ROCm's kernels and kernel data for {', '.join(package.gpus)}.", 79)
+    text = _DESCRIPTIONS[package.kind]
+    if package.kind == "runtime" and any(other.gpus for other in plan.packages.values()):
+        text += "\n\nInstall the package for your GPU too; this one suggests them all."
+    return text
+
+
+def _with_macros(build: Build, key: str, entry: str) -> str:
     """The package's own name and version, as the macros that hold them."""
-    words = spec_text(entry).split(" ")
-    if len(words) != 3:
-        return spec_text(entry)
-    name, operator, version = words
-    if version == str(plan.release):
+    name, operator, version, _ = Relation.parse(spec_text(entry))
+    if version == build.version.version:
         return f"{name} {operator} %{{version}}"
-    if version != full_version(plan):
+    if version != str(build.version):
         return spec_text(entry)
-    is_sibling = any(package.rpm_name == name for package in plan.packages.values())
-    if name == plan.recipe.name or name.startswith(f"{plan.recipe.name}-"):
-        name = "%{name}" + name.removeprefix(plan.recipe.name)
-    epoch = "%{epoch}:" if plan.recipe.epoch else ""
-    return f"{name}{isa if is_sibling else ''} {operator} {epoch}%{{version}}-%{{release}}"
+    if key == "requires" and any(name == sibling.rpm_name for sibling in build.packages.values()):
+        name += "%{?_isa}"
+    name = re.sub(rf"^{re.escape(build.pkgbase)}(?=$|[-%])", "%{name}", name)
+    epoch = "%{epoch}:" if build.epoch else ""
+    return f"{name} {operator} {epoch}%{{version}}-%{{release}}"
 
 
 def _concerns_ldconfig(plan: Plan, package: Package) -> bool:
-    if package.kind == "runtime" or paths_in("/etc/ld.so.conf.d", package):
+    if package.kind == "runtime" or f"{LOADER_ENTRIES}/" in "".join(package.paths):
         return True
-    entries = [plan.tree.entries[path] for path in package.paths if ".so" in path]
-    return any(map(is_library, entries))
+    return any(is_library(plan.tree.entries[path]) for path in package.paths if ".so" in path)
 
 
-def _has_raw_names(plan: Plan) -> bool:
-    names = "".join(plan.placements)
-    return not names.isascii() and re.search("[\udc80-\udcff]", names) is not None
-
-
-def _build_requires(plan: Plan) -> list[str]:
+def _build_requires(plan: Plan, script: Script) -> str:
     names = []
-    if plan.lock.pins.format != "tarball":
+    if {"_unpack_rpm", "_unpack_deb"} & script.called:
         names.append("bsdtar")
-    if plan.edits.pruned:
+    if script.build.edits.pruned:
         names.append("python3")
     if needs_zstd(plan):
         names.append("zstd")
-    return names
+    return _tags("BuildRequires", names)
 
 
-def _private_directories(plan: Plan) -> list[str]:
+def _private_directories(plan: Plan, build: Build) -> list[str]:
     """Expressions for the libraries that are off the loader's path, by directory where possible."""
     public = set(plan.loader_directories)
-    entries = plan.tree.entries.values()
     # A public library may lie elsewhere, behind a link.
-    links = [entry.path for entry in entries if entry.kind == "link"]
-    reached = {plan.tree.route(link).end for link in links if parent(link) in public}
-    libraries = {entry.path for entry in entries if entry.elf and is_library(entry)}
+    reached = {
+        plan.tree.route(link.path).end for link in build.links if parent(link.path) in public
+    }
+    libraries = {entry.path for entry in build.binaries if is_library(entry)}
     mixed = with_ancestors(public | set(map(parent, libraries & reached)))
 
     found = set()
@@ -192,12 +170,12 @@ def _private_directories(plan: Plan) -> list[str]:
     return widest
 
 
-def _changelog_entry(plan: Plan, change: Change) -> ChangelogEntry:
-    epoch = f"{plan.recipe.epoch}:" if plan.recipe.epoch else ""
-    lines = [printable(line.strip().removeprefix("- ")) for line in change.reason.split("\n")]
-    return ChangelogEntry(
-        date=time.strftime("%a %b %d %Y", time.gmtime(change.date)),
-        version=f"{epoch}{change.release}-{change.pkgrel}",
-        # A backslash at the end of a line would join it to the next.
-        lines=[spec_text(re.sub(r"\\$", r"\\ ", line)) for line in lines if line],
-    )
+def _changelog_entry(plan: Plan, change: Change) -> str:
+    date = time.strftime("%a %b %d %Y", time.gmtime(change.date))
+    version = Version(plan.recipe.epoch, change.release, str(change.pkgrel))
+    lines = [f"* {date} {plan.recipe.maintainer or 'Unnamed maintainer'} - {version}"]
+    for line in change.reason.split("\n"):
+        if item := printable(line.strip().removeprefix("- ")):
+            # A backslash at the end of a line would join it to the next.
+            lines.append(f"- {item} " if item.endswith("\\") else f"- {item}")
+    return spec_text("\n".join(lines))

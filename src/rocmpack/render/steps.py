@@ -1,138 +1,235 @@
-"""The shell steps from the unpacked archives to the planned tree, for both kinds of build."""
+"""The shell steps from a build's archives to its planned tree, for both makepkg and rpmbuild.
 
+They run in the tree's root, and call the functions of `templates/functions.sh.j2`.
+"""
+
+import hashlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Literal
-
-from msgspec import Struct
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 from rocmpack.lock.pins import Pin
+from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.edits import ClearStackFlag, Edit, Prune, ReplaceText, SetInterpreter
 from rocmpack.plan.planner import Plan
-from rocmpack.render.division import Item, Listings, cover_tops, listings_of, tops_of
-from rocmpack.render.licences import LicenceCopies, licence_copies
-from rocmpack.render.sources import source_names
-from rocmpack.render.template import operand, word
+from rocmpack.render.division import Division, cover, listings_of, words
+from rocmpack.render.licences import keep_licences
+from rocmpack.render.sources import PRUNER, local_sources, source_names
+from rocmpack.render.template import array, command, fill, operand, word
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, basename, parent, with_ancestors, within
 
 _TAME_LINE = re.compile(r"(?!EOF$| *%)[ -~]*(?<![\\ ])")  # safe in a here-document, in a spec too
 _WORTH_A_GLOB = 4
 
-
-class MadeFile(Struct, frozen=True):
-    """It comes from `source` if it has one, else from `lines` or, failing that, from `text`."""
-
-    path: str
-    mode: str
-    lines: list[str] | None  # None if the text cannot stand in a here-document
-    text: str
-    source: str = ""
+Lines = Iterator[str]
 
 
-class MirroredDirectory(Struct, frozen=True):
-    """It gets a link to each file of the real one."""
-
-    directory: str
-    real: str
+class Source(NamedTuple):
+    address: str  # or the name of a local file
+    sha256: str
 
 
-class EditStep(Struct, frozen=True):
-    kind: Literal["replace", "interpreter", "stack", "prune"]
-    arguments: list[str]
-    paths: list[str]
+class Script:
+    def __init__(self, plan: Plan, build: Build) -> None:
+        self.build = build
+        self.division = Division(build)
+        self.local = local_sources(plan)
+        self._lock = plan.lock
+        self._source_names = source_names(plan)
+
+        in_turn = self._in_turn()
+        pins = [pin for pin in build.pins if pin not in in_turn] + in_turn
+        self.sources = [Source(plan.lock.pins.url_of(pin), pin.sha256) for pin in pins]
+        for name, content in self.local.items():
+            self.sources.append(Source(name, hashlib.sha256(content).hexdigest()))
+        # The template unpacks the first so many sources, all with one function.
+        self.side_by_side = len(pins) - len(in_turn)
+        self.unpack_one = self._unpacker(pins[0])
+        self.reads_srcdir = self.side_by_side < len(self.sources)
+
+        made = _made(build)
+        copies = [placement for placement in made if placement.copy_of]
+        paragraphs = [
+            self._unpack(pins[0], in_turn),
+            self._move(),
+            keep_licences(build, copies),
+            self._remove(made),
+            self._add([placement for placement in made if not placement.copy_of], copies),
+            *(self._edit(list(edits)) for _, edits in groupby(build.edits.in_order, type)),
+        ]
+        self.steps = "\n\n".join(filter(None, map("\n".join, paragraphs)))
+        self.called = {self.unpack_one, *re.findall(r"^_\w+", self.steps, re.MULTILINE)}
+        self.functions = fill("functions.sh", called=self.called)
+
+    def _in_turn(self) -> list[Pin]:
+        """The archives that cannot be unpacked side by side with the others."""
+        pins = {pin.name: pin for pin in self.build.pins}
+        late = [pins.pop(name) for name in self.build.unpacked.late]
+        first = self._lock.pins.source_of(self.build.pins[0].name)
+        delicate = []
+        for pin in pins.values():
+            is_foreign = self._lock.pins.source_of(pin.name) is not first
+            if is_foreign or pin.large or self._closes_directories(pin):
+                delicate.append(pin)
+        return delicate + late
+
+    def _closes_directories(self, pin: Pin) -> bool:
+        """Whether an archive makes a directory that the next could not be unpacked into."""
+        if self._lock.pins.source_of(pin.name).is_bare_tree:
+            return True  # the lock does not have the mode of its root
+        modes = {entry.mode for entry in self._lock.inventories[pin.name] if entry.kind == "dir"}
+        return any(mode & 0o755 != 0o755 for mode in modes)
+
+    def _unpacker(self, pin: Pin) -> str:
+        kind = "large_rpm" if pin.large else self._lock.pins.source_of(pin.name).format
+        return f"_unpack_{kind}"
+
+    def _place_of(self, pin: Pin) -> str:
+        """Where an archive expects the prefix."""
+        source = self._lock.pins.source_of(pin.name)
+        return f"/opt/{pin.enclosing or 'rocm'}" if source.is_bare_tree else source.prefix
+
+    def _unpack(self, first: Pin, in_turn: list[Pin]) -> Lines:
+        """The tree moves to wherever the next archive expects it."""
+        place = self._place_of(first)
+        if len(self.build.pins) > 1 and in_turn:
+            yield "# In turn: these share paths, where the last one wins, or need care."
+        if not self.side_by_side:
+            yield f"mkdir -p {operand(place)}"
+        for pin in in_turn:
+            yield from self._move_prefix(place, self._place_of(pin))
+            place = self._place_of(pin)
+            unpack = f'{self._unpacker(pin)} "$srcdir/{pin.filename}"'
+            if self._lock.pins.source_of(pin.name).is_bare_tree:
+                unpack += " opt" if pin.enclosing else " opt/rocm"
+            yield unpack
+            if self._closes_directories(pin):
+                yield r"find . -type d ! -perm 755 -exec chmod 755 {} \;"
+        if place != PREFIX:
+            yield "# One prefix for every release, so that upgrades keep their paths."
+            yield from self._move_prefix(place, PREFIX)
+
+    def _move_prefix(self, old: str, new: str) -> Lines:
+        if old == new:
+            return
+        if within(old, new) or within(new, old) or self.build.unpacked.displaced:
+            yield f"mv {operand(old)} opt/.rocm"
+            yield "rm -rf opt/rocm"
+            old = "/opt/.rocm"
+        if parent(new) != "/opt":
+            yield f"mkdir -p {operand(parent(new))}"
+        yield f"mv {operand(old)} {operand(new)}"
+
+    def _move(self) -> Lines:
+        for old, new in self.build.unpacked.moves:
+            yield f"mkdir -p {operand(parent(new))}"
+            yield f"mv -T {operand(old)} {operand(new)}"
+
+    def _remove(self, made: list[Placement]) -> Lines:
+        unpacked = self.build.unpacked.placements.keys()
+        removed = unpacked - self.build.placements.keys()
+        removed |= unpacked & {placement.entry.path for placement in made}
+        if not removed:
+            return
+        tops = listings_of(path for path in removed if parent(path) not in removed)
+        kept = self.division.listings
+        present = {directory: [*kept[directory], *tops[directory]] for directory in tops}
+        yield "# Left out or made anew below; rocmpack why PATH gives the reason."
+        yield array("_unwanted", words(cover(tops, present)))
+        yield r"""printf '%s\0' "${_unwanted[@]}" | xargs -0 rm -r"""
+
+    def _add(self, written: list[Placement], copies: list[Placement]) -> Lines:
+        if written or copies:
+            yield "# What AMD leaves to install scripts, to ldconfig or to the user."
+        entries = [placement.entry for placement in written]
+        directories = {entry.path for entry in entries if entry.kind == "dir"}
+        directories -= with_ancestors({copy.entry.path for copy in copies})
+        if copies:
+            directories.add("/usr/share")
+        if deepest := directories - with_ancestors(set(map(parent, directories))):
+            yield command("mkdir -p", map(operand, sorted(deepest)))
+        if copies:
+            yield "cp -rT .licences usr/share/licenses"
+            yield "rm -r .licences"
+        yield from self._link([entry for entry in entries if entry.kind == "link"])
+        for placement in written:
+            if placement.entry.kind == "file":
+                yield from self._write(placement)
+
+    def _link(self, links: list[Entry]) -> Lines:
+        """Links to everything in one directory become one command."""
+        groups = defaultdict(list)
+        for link in links:
+            real = posixpath.normpath(posixpath.join(parent(link.path), parent(link.target)))
+            groups[parent(link.path), real].append(link)
+        for (directory, real), group in groups.items():
+            if self._is_mirror(group, directory, real):
+                yield f"ln -sr {operand(real)}/* {operand(directory)}/"
+            else:
+                yield from (f"ln -s {_target(link)} {operand(link.path)}" for link in group)
+
+    def _is_mirror(self, links: list[Entry], directory: str, real: str) -> bool:
+        """Whether `ln -sr real/*` would make just these links."""
+        if not len(links) == len(self.division.listings[real]) >= _WORTH_A_GLOB:
+            return False
+        way_there = posixpath.relpath(real, directory or "/")
+        for link in links:
+            name = basename(link.path)
+            original = self.build.placements.get(f"{real}/{name}")
+            if link.target != f"{way_there}/{name}" or name.startswith("."):
+                return False
+            if not original or original.entry.kind != "file" or not original.archive:
+                return False
+        return True
+
+    def _write(self, file: Placement) -> Lines:
+        path = operand(file.entry.path)
+        mode = f"{file.entry.mode:o}"
+        if file.local:
+            yield f'install -m{mode} "$srcdir/{self._source_names[file.entry.path]}" {path}'
+            return
+        text = file.content.decode()
+        *lines, rest = text.split("\n")
+        if rest or not all(map(_TAME_LINE.fullmatch, lines)):
+            yield f"printf %s {word(text)} > {path}"
+        else:
+            yield "\n\t".join([f"cat > {path} <<-'EOF'", *lines, "EOF"])
+        if mode != "644":
+            yield f"chmod {mode} {path}"
+
+    def _edit(self, edits: list[Edit]) -> Lines:
+        for edit in edits:
+            paths = map(operand, edit.paths)
+            match edit:
+                case ReplaceText():
+                    with_globs = words(cover(listings_of(edit.paths), self.division.listings))
+                    yield command(f"_replace {word(edit.old)} {word(edit.new)}", with_globs)
+                case SetInterpreter():
+                    yield "# These scripts start with an interpreter that only Red Hat has."
+                    first_word = "^#![[:space:]]*[^[:space:]]*"
+                    yield command(f"sed -i '1s|{first_word}|#!{edit.interpreter}|'", paths)
+                case ClearStackFlag():
+                    yield from (f"_clear_exec_stack {path} {edit.offset}" for path in paths)
+                case Prune():
+                    yield "# Cut the code for other GPUs out of these libraries."
+                    kept = " ".join(f"--gfx {word(target)}" for target in edit.gfx)
+                    yield command(f'python3 "$srcdir/{PRUNER}" {kept}', paths)
 
 
-class Steps(Struct, frozen=True):
-    """All paths are quoted for bash, and relative to the package's root."""
-
-    side_by_side: list[Pin]
-    in_turn: list[Pin]
-    has_closed_directories: bool
-    prefix: str
-    prefix_is_blocked: bool
-    moves: list[tuple[str, str, str]]  # from, to, and the directory of the latter
-    licences: list[LicenceCopies]
-    removed: list[str]
-    directories: list[str]
-    links: list[tuple[str, str]]  # target and path
-    mirrored: list[MirroredDirectory]
-    files: list[MadeFile]
-    edits: list[EditStep]
-
-
-def steps_of(plan: Plan, listings: Listings | None = None) -> Steps:
-    """`listings` are those of the plan's tree, if the caller has them."""
-    listings = listings or listings_of(plan.placements)
-    unpacked = plan.host.unpacked
-    prefix = plan.lock.pins.prefix
-    made = _made(plan)
-    removed = unpacked.placements.keys() - plan.placements.keys()
-    removed.update(path for path in made if path in unpacked.placements)
-    copies = [placement for placement in made.values() if placement.copy_of]
-    written = [placement for placement in made.values() if not placement.copy_of]
-    links, mirrored = _links(plan, written, listings)
-    has_closed_directories = _has_closed_directories(plan)
-    in_turn = _in_turn(plan, has_closed_directories)
-    return Steps(
-        side_by_side=[pin for pin in plan.sources if pin not in in_turn],
-        in_turn=in_turn,
-        has_closed_directories=has_closed_directories,
-        prefix=operand(prefix) if prefix != PREFIX else "",
-        prefix_is_blocked=within(prefix, PREFIX) or bool(unpacked.displaced),
-        moves=[(operand(old), operand(new), operand(parent(new))) for old, new in unpacked.moves],
-        licences=licence_copies(plan, copies),
-        removed=_removals(removed, listings),
-        directories=_directories(written, copies),
-        links=links,
-        mirrored=mirrored,
-        files=_made_files(plan, written),
-        edits=[_edit_step(edit, listings) for edit in plan.edits.in_order],
-    )
-
-
-def words(items: Iterable[Item]) -> list[str]:
-    return [
-        f"{operand(item.directory)}/{item.name}" if item.is_glob else operand(item.path)
-        for item in items
-    ]
-
-
-def _has_closed_directories(plan: Plan) -> bool:
-    """Whether an archive makes a directory that the next could not be unpacked into."""
-    if plan.lock.pins.format == "tarball":
-        return True  # the lock does not have the mode of its root
-    for pin in plan.sources:
-        modes = {entry.mode for entry in plan.lock.inventories[pin.name] if entry.kind == "dir"}
-        if any(mode & 0o755 != 0o755 for mode in modes):
-            return True
-    return False
-
-
-def _in_turn(plan: Plan, has_closed_directories: bool) -> list[Pin]:
-    """The archives that cannot be unpacked side by side with the others."""
-    late = plan.host.unpacked.late
-    by_name = {pin.name: pin for pin in plan.sources}
-    delicate = [pin for pin in plan.sources if pin.large or has_closed_directories]
-    return [pin for pin in delicate if pin.name not in late] + [by_name[name] for name in late]
-
-
-def _made(plan: Plan) -> dict[str, Placement]:
-    """What is not packaged as it was unpacked, by path and in order."""
-    unpacked = plan.host.unpacked.placements
-    touched = [
-        path
-        for path, planned in plan.placements.items()
-        if path not in unpacked or unpacked[path].entry is not planned.entry
-    ]
-    return {
-        path: plan.placements[path]
-        for path in sorted(touched)
-        if path not in unpacked or not _stays(unpacked[path].entry, plan.placements[path])
-    }
+def _made(build: Build) -> list[Placement]:
+    """What is not packaged as it was unpacked, in order."""
+    unpacked = build.unpacked.placements
+    made = []
+    for path, planned in build.placements.items():
+        found = unpacked.get(path)
+        if found is None or (found.entry is not planned.entry and not _stays(found.entry, planned)):
+            made.append(path)
+    return [build.placements[path] for path in sorted(made)]
 
 
 def _stays(unpacked: Entry, planned: Placement) -> bool:
@@ -143,95 +240,10 @@ def _stays(unpacked: Entry, planned: Placement) -> bool:
     return planned.entry.target == unpacked.target
 
 
-def _removals(removed: set[str], planned: Listings) -> list[str]:
-    tops = tops_of(removed)
-    unpacked = {directory: [*planned.get(directory, ()), *tops[directory]] for directory in tops}
-    return words(cover_tops(tops, unpacked))
-
-
-def _directories(written: list[Placement], copies: list[Placement]) -> list[str]:
-    """The deepest new directories, less those that come with the licence texts."""
-    directories = {placement.entry.path for placement in written if placement.entry.kind == "dir"}
-    directories -= with_ancestors({copy.entry.path for copy in copies})
-    deepest = directories - {parent(path) for path in directories}
-    return [operand(path) for path in sorted(deepest)]
-
-
-def _links(
-    plan: Plan, written: list[Placement], listings: Listings
-) -> tuple[list[tuple[str, str]], list[MirroredDirectory]]:
-    """Links to everything in one directory become one command."""
-    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for link in (placement.entry for placement in written if placement.entry.kind == "link"):
-        real = posixpath.normpath(posixpath.join(parent(link.path), parent(link.target)))
-        groups[parent(link.path), real].append(link)
-    single = []
-    mirrored = []
-    for (directory, real), group in groups.items():
-        is_all = len(group) == len(listings.get(real, ())) >= _WORTH_A_GLOB
-        if is_all and _is_mirror(plan, group, directory, real):
-            mirrored.append(MirroredDirectory(operand(directory), operand(real)))
-        else:
-            single += group
-    single.sort(key=lambda link: link.path)
-    return [(_link_target(link.target), operand(link.path)) for link in single], mirrored
-
-
-def _is_mirror(plan: Plan, links: list[Entry], directory: str, real: str) -> bool:
-    """Whether `ln -sr real/*` would make each of these links."""
-    way_there = posixpath.relpath(real, directory or "/")
-    for link in links:
-        name = basename(link.path)
-        original = plan.placements.get(f"{real}/{name}")
-        if link.target != f"{way_there}/{name}" or name.startswith("."):
-            return False
-        if not original or original.entry.kind != "file" or not original.archive:
-            return False
-    return True
-
-
-def _link_target(target: str) -> str:
-    if target.startswith("-"):
-        return f"-- {word(target)}"
-    if "../../lib/" in target:  # rpmlint would take this for a mistaken %{_libdir}
-        before, _, after = target.partition("../../lib/")
+def _target(link: Entry) -> str:
+    if link.target.startswith("-"):
+        return f"-- {word(link.target)}"
+    before, lib, after = link.target.partition("../../lib/")
+    if lib:  # rpmlint would take this for a mistaken %{_libdir}
         return f"{word(before + '../../')}'lib'{word('/' + after)}"
-    return word(target)
-
-
-def _made_files(plan: Plan, written: list[Placement]) -> list[MadeFile]:
-    sources = source_names(plan)
-    files = []
-    for placement in written:
-        entry = placement.entry
-        if entry.kind != "file":
-            continue
-        path = operand(entry.path)
-        mode = f"{entry.mode:o}"
-        if placement.local:
-            files.append(MadeFile(path, mode, None, "", sources[entry.path]))
-        else:
-            text = placement.content.decode()
-            files.append(MadeFile(path, mode, _tame_lines(text), word(text)))
-    return files
-
-
-def _tame_lines(text: str) -> list[str] | None:
-    *lines, rest = text.split("\n")
-    if rest or not all(_TAME_LINE.fullmatch(line) for line in lines):
-        return None
-    return lines
-
-
-def _edit_step(edit: Edit, listings: Listings) -> EditStep:
-    paths = [operand(path) for path in edit.paths]
-    match edit:
-        case ReplaceText():
-            with_globs = words(cover_tops(listings_of(edit.paths), listings))
-            return EditStep("replace", [word(edit.old), word(edit.new)], with_globs)
-        case SetInterpreter():
-            return EditStep("interpreter", [edit.interpreter], paths)
-        case ClearStackFlag():
-            return EditStep("stack", [str(edit.offset)], paths)
-        case Prune():
-            return EditStep("prune", [word(target) for target in edit.gfx], paths)
+    return word(link.target)

@@ -1,10 +1,12 @@
 """Filling in the templates, with text that stays text in bash and in a spec file."""
 
 import re
+from collections.abc import Collection, Iterable
 from functools import cache
-from importlib.resources import files
 
 import jinja2
+
+from rocmpack import templates
 
 _BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
 _PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
@@ -19,7 +21,7 @@ def fill(template: str, **values: object) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_template_text),
+        loader=jinja2.FileSystemLoader(templates.__path__),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
@@ -32,22 +34,25 @@ def _environment() -> jinja2.Environment:
         comment_start_string="<#",
         comment_end_string="#>",
     )
-    environment.filters |= {
-        "word": word,
-        "phrase": phrase,
-        "spec_text": spec_text,
-        "nest": _nested,
-    }
+    environment.filters |= {"phrase": phrase, "spec_text": spec_text, "nest": _nested}
+    environment.globals["array"] = array
     return environment
-
-
-def _template_text(name: str) -> str:
-    return files("rocmpack.templates").joinpath(name).read_text("utf-8")
 
 
 def _nested(script: str) -> str:
     """Indent a script into a function. Here-documents start their lines with a tab, and stay."""
     return re.sub(r"^(?=[^\t\n])", "  ", script, flags=re.MULTILINE)
+
+
+def array(name: str, items: Collection[str]) -> str:
+    if len(items) < 2:
+        return f"{name}=({''.join(items)})"
+    return "\n  ".join([f"{name}=(", *items]) + "\n)"
+
+
+def command(start: str, operands: Iterable[str]) -> str:
+    """Its last arguments stand one on each line."""
+    return " \\\n  ".join([start, *operands])
 
 
 def word(text: str) -> str:
