@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmpack.render.division import cover
+from rocmpack.render.division import cover, listings_of
 from rocmpack.render.pkgbuild import message_lines
 from rocmpack.render.template import phrase, prose, spec_text, word
 from support.damage import names
@@ -46,6 +46,6 @@ def test_cover_stands_for_exactly_the_wanted_paths(is_wanted):
     tree = [f"/d/{name}" for name in is_wanted]
     wanted = {f"/d/{name}" for name in is_wanted if is_wanted[name]}
     covered = []
-    for item in cover(wanted, tree):
+    for item in cover(listings_of(wanted), listings_of(tree)):
         covered += fnmatch.filter(tree, item.path) if item.is_glob else [item.path]
     assert sorted(covered) == sorted(wanted)

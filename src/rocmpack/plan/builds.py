@@ -51,3 +51,15 @@ class Build(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def links(self) -> list[Entry]:
         return [entry for entry in self.active if entry.target]
+
+    @cached_property
+    def local_files(self) -> list[Placement]:
+        """Each `[[file]]` that has a `source`."""
+        files = [placement for placement in self.placements.values() if placement.local]
+        return sorted(files, key=lambda file: file.entry.path)
+
+    @property
+    def needs_zstd(self) -> bool:
+        """Whether the pruner has compressed bundles to open."""
+        binaries = (self.unpacked.placements[path].entry.elf for path in self.edits.pruned)
+        return any(elf and elf.compressed for elf in binaries)

@@ -53,34 +53,19 @@ class Package(Struct, frozen=True, kw_only=True):
     rpm: RpmAdditions = RpmAdditions()
 
 
-class Declared(Struct, frozen=True):
-    """The packages before they have files. Some may get none."""
-
-    runtime: Package
-    devel: Package | None
-    claimed: list[Package]
-
-    @property
-    def in_order(self) -> list[Package]:
-        halves = [self.runtime, self.devel] if self.devel else [self.runtime]
-        return halves + self.claimed
-
-    @property
-    def by_precedence(self) -> list[str]:
-        """Devel comes last, since runtime may require any other. Merged, it has no name."""
-        names = [package.name for package in (self.runtime, *self.claimed)]
-        return [*names, self.devel.name if self.devel else ""]
-
-
-def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> Declared:
+def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> list[Package]:
+    """Runtime, devel unless it is merged, and one for each share. Some may get no files."""
     values = name_values(recipe.name) | release_values(release)
-    declared = Declared(
-        runtime=_runtime(recipe, values),
-        devel=None if recipe.devel.merge else _devel(recipe, values),
-        claimed=[_claimed(recipe, share, values | {"gpu": share.group}) for share in shares],
-    )
-    _check_names(recipe, declared.in_order)
-    return declared
+    runtime = _runtime(recipe, values)
+    devel = _devel(recipe, values)
+    claimed = [_claimed(recipe, share, values | {"gpu": share.group}) for share in shares]
+    if recipe.devel.merge:
+        arch = _joined(runtime.arch, devel.arch)
+        halves = [structs.replace(runtime, arch=arch, rpm=_joined(runtime.rpm, devel.rpm))]
+    else:
+        halves = [runtime, devel]
+    _check_names(recipe, halves + claimed)
+    return halves + claimed
 
 
 def devel_name(name: str) -> str:
@@ -90,22 +75,15 @@ def devel_name(name: str) -> str:
 
 
 def _runtime(recipe: Recipe, values: Mapping[str, str]) -> Package:
-    package = Package(
+    return Package(
         name=recipe.name,
         rpm_name=recipe.name,
         kind="runtime",
         description=filled(recipe.description, values),
         purpose="the libraries and tools",
-        licences=_terms(recipe.licences),
+        licences=tuple(spdx.terms(list(recipe.licences))),
         arch=recipe.arch.with_values(values),
         rpm=recipe.rpm.with_values(values),
-    )
-    if not recipe.devel.merge:
-        return package
-    return structs.replace(
-        package,
-        arch=_joined(package.arch, recipe.devel.arch.with_values(values)),
-        rpm=_joined(package.rpm, recipe.devel.rpm.with_values(values)),
     )
 
 
@@ -138,14 +116,6 @@ def _claimed(recipe: Recipe, share: Claimed, values: Mapping[str, str]) -> Packa
     return _as_written(default, recipe, share.claim, values)
 
 
-def _check_names(recipe: Recipe, packages: Sequence[Package]) -> None:
-    _refuse_repeated(recipe, (package.name for package in packages))
-    if recipe.builds("rpm"):
-        _refuse_repeated(recipe, (package.rpm_name for package in packages))
-    if recipe.builds("arch"):
-        _refuse_official(recipe, packages)
-
-
 def _as_written(
     default: Package, recipe: Recipe, table: Devel | Claim, values: Mapping[str, str]
 ) -> Package:
@@ -157,14 +127,10 @@ def _as_written(
         rpm_name=name or default.rpm_name,
         description=description or default.description,
         purpose=description or default.purpose,
-        licences=_terms(table.licences or recipe.licences),
+        licences=tuple(spdx.terms(list(table.licences or recipe.licences))),
         arch=table.arch.with_values(values),
         rpm=table.rpm.with_values(values),
     )
-
-
-def _terms(licences: Iterable[str]) -> tuple[str, ...]:
-    return tuple(spdx.terms(list(licences)))
 
 
 def _joined(first: A, second: A) -> A:
@@ -175,20 +141,19 @@ def _joined(first: A, second: A) -> A:
     return structs.replace(first, **changes)
 
 
-def _refuse_repeated(recipe: Recipe, names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise RocmpackError(
-                f"{recipe.path}: two packages are called {name}",
-                "rename one; the runtime and devel packages count too",
-            )
-
-
-def _refuse_official(recipe: Recipe, packages: Iterable[Package]) -> None:
+def _check_names(recipe: Recipe, packages: Sequence[Package]) -> None:
+    counts = Counter(package.name for package in packages)
+    if recipe.builds("rpm"):
+        counts |= Counter(package.rpm_name for package in packages)
+    name, count = counts.most_common(1)[0]
+    if count > 1:
+        raise RocmpackError(
+            f"{recipe.path}: two packages are called {name}",
+            "rename one; the runtime and devel packages count too",
+        )
     arch = officials.arch()
-    for package in packages:
-        is_official = package.name in arch.packages or package.name in arch.metas
-        if is_official and package.kind != "runtime":
+    for package in packages[1:] if recipe.builds("arch") else ():
+        if package.name in arch.packages or package.name in arch.metas:
             raise RocmpackError(
                 f"{recipe.path}: {package.name} is an official Arch package, so the AUR refuses it",
                 f"call it {package.name}-bin",

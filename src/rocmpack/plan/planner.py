@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from rocmpack.lock.pins import Lock, Pin
 from rocmpack.plan.builds import Build
+from rocmpack.plan.claims import Claims
 from rocmpack.plan.depends import needs_by_package
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edits
@@ -20,7 +21,7 @@ from rocmpack.recipe.schema import Claim, Recipe
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, parent, with_ancestors
+from rocmpack.tree.paths import PREFIX
 from rocmpack.tree.tree import Tree, add_directories
 
 
@@ -79,21 +80,14 @@ class Plan(Struct, frozen=True):
         add_directories(entries, paths)
         return entries
 
-    def directories_of(self, name: str) -> set[str]:
-        """Those that a package must own, so that none is left behind when it is removed."""
-        paths = self.packages[name].paths
-        own = {path for path in paths if self.tree.entries[path].kind == "dir"}
-        above = with_ancestors(set(map(parent, paths))) - {""}
-        present = self.with_required(name)
-        return own | {path for path in above if self.placements[path].package not in present}
-
 
 def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     unpacked = unpack(recipe, lock, lock.pins.archives)
     draft, edits = shape(recipe, lock, unpacked)
-    shares = split(draft, unpacked.placements)
-    sources = _sources(draft, lock, shares.packages)
-    packages = _with_needs_and_licences(draft, lock, shares.packages, sources)
+    claims = Claims(draft)
+    packages = split(draft, unpacked.placements, claims)
+    sources = _sources(draft, lock, packages)
+    packages = _with_needs_and_licences(draft, lock, packages, sources)
     takes_all = len(sources) == len(lock.pins.archives)
     build = Build(
         pkgbase=recipe.name,
@@ -104,7 +98,7 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         edits=edits,
         prefix=PREFIX,
         epoch=recipe.epoch,
-        changelog=lock.pins.changelog,
+        changelog=lock.pins.changelog_of("", lock.pins.archives),
     )
     return Plan(
         recipe=recipe,
@@ -115,8 +109,8 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         loader_directories=draft.loader_directories,
         uses=draft.uses,
         packages=packages,
-        claimed_by=shares.claimed_by,
-        unmatched_claims=shares.unmatched,
+        claimed_by=claims.taken,
+        unmatched_claims=claims.unmatched,
         edits=edits,
         sources=sources,
         unpacked=unpacked,

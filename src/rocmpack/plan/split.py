@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.claims import Claims
@@ -11,59 +11,58 @@ from rocmpack.plan.classify import FOLLOWS_TARGET
 from rocmpack.plan.draft import RECIPE_RULE, Draft, Placement
 from rocmpack.plan.host import ICD, driver_among
 from rocmpack.plan.licences import copy_licence_texts
-from rocmpack.plan.packages import Declared, Package, declare
+from rocmpack.plan.packages import Package, declare
 from rocmpack.plan.siblings import with_siblings
-from rocmpack.recipe.schema import Claim
 from rocmpack.tree.paths import PREFIX, parent
 from rocmpack.tree.tree import Route
 
 CONTENTS = "contents"
 
 
-class Split(Struct, frozen=True):
-    packages: dict[str, Package]  # with their paths and their siblings
-    claimed_by: dict[str, str]  # for each claimed path, the part of the claim that took it
-    unmatched: list[tuple[Claim, str]]
-
-
-def split(draft: Draft, upstream: Mapping[str, Placement]) -> Split:
+def split(draft: Draft, upstream: Mapping[str, Placement], claims: Claims) -> dict[str, Package]:
     """Give every path of the draft its package. A package that would be empty is not made."""
-    claims = Claims(draft)
     declared = declare(draft.recipe, draft.release, claims.shares)
+    runtime = draft.recipe.name
+    devel = "" if draft.recipe.devel.merge else declared[1].name
+    claimed = [package.name for package in declared if package.name not in (runtime, devel)]
 
-    leaders = _leaders(draft, declared, claims, draft.empty)
+    leaders = _leaders_by_role(draft, runtime, devel or runtime)
+    for name, share in zip(claimed, claims.shares, strict=True):
+        leaders |= dict.fromkeys(share.paths, name)
+    _let_icd_follow_driver(draft, leaders, claims.taken)
+    _dissolve_empty_packages(draft, leaders)
     archives = _archives_of(draft, leaders)
     texts = copy_licence_texts(draft, upstream, archives)
     for name, copies in texts.items():
         leaders |= dict.fromkeys(copies, name)
-    ownership = Ownership(draft, leaders, declared.by_precedence)
-    paths = ownership.record()
+    # Devel comes last, since runtime may require any other.
+    paths = Ownership(draft, leaders, [runtime, *claimed, devel]).record()
+    _refuse_empty_runtime(draft, paths[runtime])
 
-    made = {
-        package.name: structs.replace(
-            package,
-            description=_description(package, has_siblings=len(paths) > 1),
-            paths=tuple(sorted(paths[package.name])),
-            archives=archives[package.name],
-            licence_texts=tuple(texts[package.name]),
-        )
-        for package in declared.in_order
-        if package.name in paths
-    }
-    _refuse_empty_runtime(draft, made[draft.recipe.name])
-    return Split(with_siblings(draft, made), claims.taken, claims.unmatched)
+    made = {}
+    for package in declared:
+        if package.name in paths:
+            has_siblings = package.kind == "runtime" and len(paths) > 1
+            made[package.name] = structs.replace(
+                package,
+                description=package.description + (" (runtime)" if has_siblings else ""),
+                paths=tuple(sorted(paths[package.name])),
+                archives=archives[package.name],
+                licence_texts=tuple(texts[package.name]),
+            )
+    return with_siblings(draft, made)
 
 
-def _leaders(
-    draft: Draft, declared: Declared, claims: Claims, empty: Collection[str]
-) -> dict[str, str]:
-    """The package of each path that follows no other: by a claim, or else by its role."""
-    devel = declared.devel or declared.runtime
-    leaders = owners_by_role(draft, empty, declared.runtime.name, devel.name)
-    for package, share in zip(declared.claimed, claims.shares, strict=True):
-        leaders |= dict.fromkeys(share.paths, package.name)
-    _let_icd_follow_driver(draft, leaders, claims.taken)
-    _dissolve_empty_packages(draft, leaders, empty)
+def _leaders_by_role(draft: Draft, runtime: str, devel: str) -> dict[str, str]:
+    """What follows no other path: files, empty directories, and links that a rule put in devel."""
+    leaders = {}
+    for path, placement in draft.placements.items():
+        kind = placement.entry.kind
+        if placement.role == "devel":
+            if kind != "dir" or path in draft.empty:
+                leaders[path] = devel
+        elif kind == "file" or path in draft.empty:
+            leaders[path] = runtime
     return leaders
 
 
@@ -74,51 +73,26 @@ def _let_icd_follow_driver(draft: Draft, leaders: dict[str, str], claimed: Colle
             leaders[ICD] = leaders[driver]
 
 
-def _dissolve_empty_packages(draft: Draft, leaders: dict[str, str], empty: Collection[str]) -> None:
+def _dissolve_empty_packages(draft: Draft, leaders: dict[str, str]) -> None:
     """Empty directories alone make no package."""
-    sizes = Counter(leaders.values())
-    sizes.subtract(leaders[path] for path in empty)
-    for path in empty:
-        if sizes[leaders[path]] == 0:
-            leaders[path] = draft.recipe.name
+    sizes = Counter(leaders.values()) - Counter(leaders[path] for path in draft.empty)
+    leaders |= {path: draft.recipe.name for path in draft.empty if leaders[path] not in sizes}
 
 
 def _archives_of(draft: Draft, leaders: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    archives: dict[str, set[str]] = {draft.recipe.name: set()}
-    pairs = {(package, draft.placements[path].archive) for path, package in leaders.items()}
-    for package, archive in sorted(pairs):
-        archives.setdefault(package, set()).add(archive)
-    return {package: frozenset(names - {""}) for package, names in archives.items()}
+    archives = defaultdict(set, {draft.recipe.name: set[str]()})
+    for path, package in leaders.items():
+        archives[package].add(draft.placements[path].archive)
+    return {package: frozenset(archives[package] - {""}) for package in sorted(archives)}
 
 
-def _refuse_empty_runtime(draft: Draft, runtime: Package) -> None:
-    placements = (draft.placements[path] for path in runtime.paths)
+def _refuse_empty_runtime(draft: Draft, paths: list[str]) -> None:
+    placements = (draft.placements[path] for path in paths)
     if all(placement.entry.kind == "dir" or placement.copy_of for placement in placements):
         raise RocmpackError(
-            f"{draft.recipe.path}: nothing is left for {runtime.name} itself",
+            f"{draft.recipe.path}: nothing is left for {draft.recipe.name} itself",
             "claim less; that package takes whatever no [[package]] does",
         )
-
-
-def _description(package: Package, *, has_siblings: bool) -> str:
-    if package.kind == "runtime" and has_siblings:
-        return f"{package.description} (runtime)"
-    return package.description
-
-
-def owners_by_role(
-    draft: Draft, empty: Collection[str], runtime: str, devel: str
-) -> dict[str, str]:
-    """For files, empty directories, and the links that a rule has put in devel."""
-    owners = {}
-    for path, placement in draft.placements.items():
-        kind = placement.entry.kind
-        if placement.role == "devel":
-            if kind != "dir" or path in empty:
-                owners[path] = devel
-        elif kind == "file" or path in empty:
-            owners[path] = runtime
-    return owners
 
 
 class Ownership:
@@ -129,9 +103,8 @@ class Ownership:
         self._draft = draft
         self._leaders = leaders
         self._rank = {name: rank for rank, name in enumerate(order)}
-        self._runtime = order[0]
-        self._devel = order[-1]
-        self.owners = dict(leaders)
+        self._runtime, *_, self._devel = order
+        self._owners = dict(leaders)
         self._use(PREFIX, self._runtime)
         for directory, paths in draft.children.items():
             for package in set(filter(None, map(leaders.get, paths))):
@@ -145,7 +118,7 @@ class Ownership:
             self._give_role(path)
         paths = defaultdict(list)
         for path, placement in placements.items():
-            owner = self.owners[path]
+            owner = self._owners[path]
             placements[path] = structs.replace(placement, package=owner)
             paths[owner].append(path)
         return dict(paths)
@@ -157,37 +130,34 @@ class Ownership:
             rule = CONTENTS
         elif placement.archive and not placement.is_by_recipe:
             rule = FOLLOWS_TARGET
-        is_devel = self.owners.setdefault(follower, self._runtime) == self._devel
+        is_devel = self._owners.setdefault(follower, self._runtime) == self._devel
         self._draft.decide(follower, "devel" if is_devel else "runtime", rule)
 
     def _use(self, directory: str, package: str) -> None:
         while directory:
-            owner = self.owners.get(directory)
+            owner = self._owners.get(directory)
             if owner and self._rank[owner] <= self._rank[package]:
                 return
-            self.owners[directory] = package
+            self._owners[directory] = package
             directory = parent(directory)
 
     def _place_links(self) -> None:
         """Those to files come first, since they may be all that a directory holds."""
         links = sorted(link.path for link in self._draft.links() if link.path not in self._leaders)
         waiting = {link: self._draft.tree.route(link) for link in links}
-        ready = [link for link, route in waiting.items() if not _is_directory(route)]
+        directories = self._draft.children.keys() | self._draft.empty
+        ready = [link for link, route in waiting.items() if route.end not in directories]
         while waiting:
             for link in ready:
-                self.owners[link] = self._owner_of_link(link, waiting.pop(link))
-                self._use(parent(link), self.owners[link])
-            settled = [link for link, route in waiting.items() if route.end in self.owners]
+                self._owners[link] = self._owner_of_link(link, waiting.pop(link))
+                self._use(parent(link), self._owners[link])
+            settled = [link for link, route in waiting.items() if route.end in self._owners]
             ready = settled or list(waiting)
 
     def _owner_of_link(self, link: str, route: Route) -> str:
-        target_owner = self.owners.get(route.end, self._runtime)
+        target_owner = self._owners.get(route.end, self._runtime)
         on_the_way = [target_owner, *map(self._leaders.get, route.links)]
         if self._devel not in on_the_way:
             return target_owner
         is_held_in_runtime = self._draft.placements[link].rule.startswith(RECIPE_RULE)
         return self._runtime if is_held_in_runtime else self._devel
-
-
-def _is_directory(route: Route) -> bool:
-    return route.entry is not None and route.entry.kind == "dir"

@@ -11,7 +11,7 @@ from rocmpack.lock.pins import Lock, Pin
 from rocmpack.messages import RocmpackError, suggestion
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.recipe.schema import Recipe, in_force
-from rocmpack.tree.entry import Entry
+from rocmpack.tree.entry import Entry, Role
 from rocmpack.tree.paths import (
     PREFIX,
     ancestors,
@@ -32,49 +32,35 @@ class Clash(Struct, frozen=True):
     holders: tuple[str, ...]
 
 
-class Unpacked(Struct, frozen=True):
-    placements: dict[str, Placement]
-    late: list[str]  # archives that share a path, in the order that lets the winners win
-    clashes: list[Clash]  # different content at one path, and no winner named
-    overlaps: list[str]  # every path with different content in two archives
-    displaced: list[Placement]  # what lay at /opt/rocm, and so gives way to the prefix
-    moves: list[tuple[str, str]]
-    before_moves: dict[str, Entry]
+class Unpacked(Struct):
+    placements: dict[str, Placement] = {}
+    late: list[str] = []  # archives that share a path, in the order that lets the winners win
+    overlaps: list[str] = []  # every path with different content in two archives
+    clashes: list[Clash] = []  # those of them for which no winner is named
+    displaced: list[Placement] = []  # what lay at /opt/rocm, and so gives way to the prefix
+    moves: list[tuple[str, str]] = []
+    before_moves: dict[str, Entry] = {}
 
 
 def unpack(recipe: Recipe, lock: Lock, pins: Sequence[Pin]) -> Unpacked:
-    placements: dict[str, Placement] = {}
+    unpacked = Unpacked()
+    placements = unpacked.placements
     shared: dict[str, list[Placement]] = {}
-    displaced = []
     for placement in chain.from_iterable(_placements(lock, pin) for pin in pins):
-        if placement.role == "drop":
-            displaced.append(placement)
-            continue
         entry = placement.entry
-        first = placements.setdefault(entry.path, placement)
-        if first is not placement and {entry.kind, first.entry.kind} != {"dir"}:
+        if placement.role == "drop":
+            unpacked.displaced.append(placement)
+        elif (first := placements.setdefault(entry.path, placement)) is placement:
+            continue
+        elif entry.kind != "dir" or first.entry.kind != "dir":
             shared.setdefault(entry.path, [first]).append(placement)
 
-    overlaps = settle_overlaps(recipe, lock, shared)
-    turn = {name: number for number, name in enumerate(overlaps.order)}
-    for path, rivals in shared.items():
-        placements[path] = _last_of(sorted(rivals, key=lambda rival: turn[rival.archive]))
-
+    _settle_overlaps(recipe, lock, shared, unpacked)
     _add_directories(recipe, placements)
-    entries = {path: placement.entry for path, placement in placements.items()}
-
-    moves = []
+    unpacked.before_moves = {path: placement.entry for path, placement in placements.items()}
     for move in in_force(recipe.move, lock.release):
-        moves += _move(recipe, placements, installed(move.source), installed(move.to))
-    return Unpacked(
-        placements=placements,
-        late=overlaps.order,
-        clashes=overlaps.clashes,
-        overlaps=overlaps.differing,
-        displaced=displaced,
-        moves=moves,
-        before_moves=entries,
-    )
+        unpacked.moves += _move(recipe, placements, installed(move.source), installed(move.to))
+    return unpacked
 
 
 def moved(path: str, moves: Sequence[tuple[str, str]]) -> str:
@@ -91,15 +77,16 @@ def _placements(lock: Lock, pin: Pin) -> list[Placement]:
     gpus = () if origin.is_bare_tree else gpus_in_name(pin.name)
     placements = []
     for listed in lock.inventories[pin.name]:
-        is_inside = listed.path[0] != "/"
-        path = f"{PREFIX}/{listed.path}" if is_inside else listed.path
-        source = f"{origin.prefix}/{listed.path}" if is_inside else listed.path
+        path = source = listed.path
+        role: Role = "runtime"
+        rule = UNCLAIMED
+        if path[0] != "/":
+            path, source = f"{PREFIX}/{path}", f"{origin.prefix}/{path}"
+        elif within(path, PREFIX):
+            role, rule = "drop", OUTSIDE_PREFIX
         mode = 0o755 if listed.kind == "dir" else listed.mode & 0o755
         entry = structs.replace(listed, path=path, mode=mode)
-        placement = Placement(entry, "runtime", UNCLAIMED, pin.name, source, archive_gpus=gpus)
-        if not is_inside and within(path, PREFIX):
-            placement = structs.replace(placement, role="drop", rule=OUTSIDE_PREFIX)
-        placements.append(placement)
+        placements.append(Placement(entry, role, rule, pin.name, source, archive_gpus=gpus))
     return placements
 
 
@@ -116,12 +103,13 @@ def _last_of(rivals: Sequence[Placement]) -> Placement:
 
 def _add_directories(recipe: Recipe, placements: dict[str, Placement]) -> None:
     """Add those that no archive lists, and refuse a path beneath a link or a file."""
-    for directory in sorted(with_ancestors({PREFIX, *map(parent, placements)}) - {""}):
+    parents = {path.rpartition("/")[0] for path in placements}
+    for directory in sorted(with_ancestors(parents | {PREFIX}) - {""}):
         if directory not in placements:
             placements[directory] = Placement(Entry(directory, "dir"))
         elif placements[directory].entry.kind != "dir":
             holders = {placements[path].archive for path in placements if within(path, directory)}
-            raise not_a_directory(recipe, directory, sorted(holders - {""}))
+            raise _not_a_directory(recipe, directory, sorted(holders - {""}))
 
 
 def _move(
@@ -170,36 +158,31 @@ def _mark_as_emptied(placements: dict[str, Placement], directory: str) -> None:
     placements[directory] = structs.replace(placements[directory], archive="")
 
 
-class Overlaps(Struct, frozen=True):
-    order: list[str]  # the archives that share a path, winners last
-    differing: list[str]  # every path with different content in two archives
-    clashes: list[Clash]  # those of them for which no winner is named
-
-
-def settle_overlaps(
-    recipe: Recipe, lock: Lock, shared: Mapping[str, Sequence[Placement]]
-) -> Overlaps:
+def _settle_overlaps(
+    recipe: Recipe, lock: Lock, shared: Mapping[str, list[Placement]], unpacked: Unpacked
+) -> None:
     choices = _choices(recipe, lock)
     losers: dict[str, set[str]] = {}
-    differing = []
-    clashes = []
     for path, rivals in sorted(shared.items()):
         holders = [rival.archive for rival in rivals]
         if any(rival.entry.kind == "dir" for rival in rivals):
-            raise not_a_directory(recipe, path, holders)
+            raise _not_a_directory(recipe, path, holders)
         for holder in holders:
             losers.setdefault(holder, set())
         if len({(rival.entry.digest, rival.entry.target) for rival in rivals}) == 1:
             continue
-        differing.append(path)
+        unpacked.overlaps.append(path)
         if winner := _winner(choices, path, holders):
             losers[winner].update(set(holders) - {winner})
         else:
-            clashes.append(Clash(path, tuple(holders)))
-    return Overlaps(_winners_last(recipe, losers), differing, clashes)
+            unpacked.clashes.append(Clash(path, tuple(holders)))
+    unpacked.late = _winners_last(recipe, losers)
+    turn = {name: number for number, name in enumerate(unpacked.late)}
+    for path, rivals in shared.items():
+        unpacked.placements[path] = _last_of(sorted(rivals, key=lambda rival: turn[rival.archive]))
 
 
-def not_a_directory(recipe: Recipe, path: str, holders: Sequence[str]) -> RocmpackError:
+def _not_a_directory(recipe: Recipe, path: str, holders: Sequence[str]) -> RocmpackError:
     return RocmpackError(
         f"{shown(path)} is both a directory and a file or link in {' and '.join(holders)}",
         f"rocmpack never unpacks through a link; skip one of the archives in {recipe.path}",

@@ -20,7 +20,7 @@ def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, di
         common[".gitattributes"] = fill("gitattributes")
     rendered = {}
     for pkgbase, build in plan.builds.items():
-        script = Script(plan, build)
+        script = Script(plan.lock, build)
         texts = dict(common)
         if "arch" in formats:
             texts |= arch_files(plan, script, [metadata[name].arch for name in build.packages])

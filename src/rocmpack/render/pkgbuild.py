@@ -9,7 +9,6 @@ from rocmpack.plan.planner import Plan
 from rocmpack.render.arch import ArchPackage
 from rocmpack.render.division import words
 from rocmpack.render.metadata import description_of
-from rocmpack.render.sources import needs_zstd
 from rocmpack.render.steps import Script
 from rocmpack.render.template import array, command, fill, operand, phrase, prose, word
 from rocmpack.render.watch import nvchecker_entry
@@ -26,7 +25,7 @@ _SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
 
 
 def arch_files(plan: Plan, script: Script, packages: list[ArchPackage]) -> dict[str, str]:
-    makedepends = _makedepends(plan, script.build, packages)
+    makedepends = _makedepends(script.build, packages)
     texts = {
         "PKGBUILD": _pkgbuild(plan, script, packages, makedepends),
         ".SRCINFO": _srcinfo(plan, script, packages, makedepends),
@@ -142,11 +141,11 @@ def _item(build: Build, entry: str) -> str:
     return prose(entry)
 
 
-def _makedepends(plan: Plan, build: Build, packages: list[ArchPackage]) -> list[str]:
+def _makedepends(build: Build, packages: list[ArchPackage]) -> list[str]:
     names = set()
     if build.edits.pruned:
         names.add("python")
-    if needs_zstd(plan):
+    if build.needs_zstd:
         names.add("zstd")
     if any(pin.large for pin in build.pins):
         names.add("rpm-tools")

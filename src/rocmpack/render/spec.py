@@ -16,7 +16,6 @@ from rocmpack.render.filelist import file_list
 from rocmpack.render.metadata import description_of
 from rocmpack.render.rpm import RpmPackage
 from rocmpack.render.rpmlint import rpmlintrc
-from rocmpack.render.sources import needs_zstd
 from rocmpack.render.steps import Script
 from rocmpack.render.template import fill, path_regex, spec_text
 from rocmpack.system import spdx
@@ -60,7 +59,7 @@ def rpm_files(plan: Plan, script: Script, rpms: Mapping[str, RpmPackage]) -> dic
         sources="".join(_tags(f"Source{number}", [source.address]) for number, source in sources),
         sums="\n".join(f"{source.sha256}  %{{SOURCE{number}}}" for number, source in sources),
         checkpoint=script.division.checkpoint(*rpms),
-        build_requires=_build_requires(plan, script),
+        build_requires=_build_requires(script),
         # rpmlint wants no tabs, so here-documents lose theirs.
         steps=re.sub(r"^\t|^(cat > .* <<)-", r"\1", script.steps, flags=re.MULTILINE),
         changelog="\n\n".join(_changelog_entry(plan, change) for change in build.changelog),
@@ -136,13 +135,13 @@ def _concerns_ldconfig(plan: Plan, package: Package) -> bool:
     return any(is_library(plan.tree.entries[path]) for path in package.paths if ".so" in path)
 
 
-def _build_requires(plan: Plan, script: Script) -> str:
+def _build_requires(script: Script) -> str:
     names = []
     if {"_unpack_rpm", "_unpack_deb"} & script.called:
         names.append("bsdtar")
     if script.build.edits.pruned:
         names.append("python3")
-    if needs_zstd(plan):
+    if script.build.needs_zstd:
         names.append("zstd")
     return _tags("BuildRequires", names)
 

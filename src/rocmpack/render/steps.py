@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from rocmpack.lock.pins import Pin
+from rocmpack.lock.pins import Lock, Pin
 from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.edits import ClearStackFlag, Edit, Prune, ReplaceText, SetInterpreter
-from rocmpack.plan.planner import Plan
 from rocmpack.render.division import Division, cover, listings_of, words
 from rocmpack.render.licences import keep_licences
-from rocmpack.render.sources import PRUNER, local_sources, source_names
+from rocmpack.render.local import local_sources, source_names
+from rocmpack.render.sources import PRUNER
 from rocmpack.render.template import array, command, fill, operand, word
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, basename, parent, with_ancestors, within
@@ -35,16 +35,15 @@ class Source(NamedTuple):
 
 
 class Script:
-    def __init__(self, plan: Plan, build: Build) -> None:
+    def __init__(self, lock: Lock, build: Build) -> None:
         self.build = build
         self.division = Division(build)
-        self.local = local_sources(plan)
-        self._lock = plan.lock
-        self._source_names = source_names(plan)
+        self.local = local_sources(build)
+        self._lock = lock
 
         in_turn = self._in_turn()
         pins = [pin for pin in build.pins if pin not in in_turn] + in_turn
-        self.sources = [Source(plan.lock.pins.url_of(pin), pin.sha256) for pin in pins]
+        self.sources = [Source(lock.pins.url_of(pin), pin.sha256) for pin in pins]
         for name, content in self.local.items():
             self.sources.append(Source(name, hashlib.sha256(content).hexdigest()))
         # The template unpacks the first so many sources, all with one function.
@@ -191,7 +190,7 @@ class Script:
         path = operand(file.entry.path)
         mode = f"{file.entry.mode:o}"
         if file.local:
-            yield f'install -m{mode} "$srcdir/{self._source_names[file.entry.path]}" {path}'
+            yield f'install -m{mode} "$srcdir/{source_names(self.build)[file.local]}" {path}'
             return
         text = file.content.decode()
         *lines, rest = text.split("\n")
