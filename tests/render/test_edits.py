@@ -11,7 +11,7 @@ from support import gpu
 from support.building import KINDS
 from support.rendered import build, check_pkgbuild, files_of, prepare, srcinfo, staged_files
 
-pytestmark = pytest.mark.usefixtures("gcc")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 
 SHELL = "$(touch ran) `touch ran` $HOME \\1 & ' \" !!"
 MACROS = "%{name} %(touch ran) %%\n%files\n#"

@@ -12,7 +12,7 @@ from support.building import INSTALL, KINDS, installed
 from support.project import LICENCE, of_release
 from support.rendered import build, check_pkgbuild, files_of, spec_says, srcinfo, staged_files
 
-pytestmark = pytest.mark.usefixtures("gcc")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 
 GPUS = ("gfx90a", "gfx942", "gfx1100", "gfx1101")
 PER_GPU = '[[package]]\nname = "{stem}-{gpu}-bin"\nper = "gfx"\n'

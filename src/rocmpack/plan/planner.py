@@ -144,7 +144,3 @@ def _sources(draft: Draft, lock: Lock, packages: Mapping[str, Package]) -> list[
         # An archive that has no files loses none, and still says what the packages stand for.
         used |= {name for name, entries in lock.inventories.items() if not entries}
     return [pin for pin in lock.pins.archives if pin.name in used]
-
-
-def full_version(plan: Plan) -> str:
-    return str(plan.version)

@@ -28,11 +28,3 @@ def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, di
             texts |= rpm_files(plan, script, {name: metadata[name].rpm for name in build.packages})
         rendered[pkgbase] = {name: text.encode() for name, text in texts.items()} | script.local
     return rendered
-
-
-def render(plan: Plan) -> dict[str, bytes]:
-    return render_builds(plan)[plan.recipe.name]
-
-
-def published(plan: Plan, package_format: PackageFormat) -> dict[str, bytes]:
-    return render_builds(plan, package_format)[plan.recipe.name]

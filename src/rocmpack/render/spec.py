@@ -9,7 +9,6 @@ from typing import NamedTuple
 from rocmpack.lock.pins import Change
 from rocmpack.messages import printable
 from rocmpack.plan.builds import Build
-from rocmpack.plan.host import LOADER_ENTRIES
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.filelist import file_list
@@ -130,7 +129,7 @@ def _with_macros(build: Build, key: str, entry: str) -> str:
 
 
 def _concerns_ldconfig(plan: Plan, package: Package) -> bool:
-    if package.kind == "runtime" or f"{LOADER_ENTRIES}/" in "".join(package.paths):
+    if package.kind == "runtime" or "/etc/ld.so.conf.d/" in "".join(package.paths):
         return True
     return any(is_library(plan.tree.entries[path]) for path in package.paths if ".so" in path)
 

@@ -6,8 +6,6 @@ from functools import cache
 
 import jinja2
 
-from rocmpack import templates
-
 _BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
 _PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
 _FOR_ANSI_C = re.compile(rb"[^ -&(-\[\]-~]")
@@ -21,7 +19,7 @@ def fill(template: str, **values: object) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(templates.__path__),
+        loader=jinja2.PackageLoader("rocmpack.templates", ""),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
