@@ -10,7 +10,15 @@ from rpmkit import File, library, link
 from support import tools
 from support.building import INSTALL, KINDS, installed
 from support.project import LICENCE, of_release
-from support.rendered import build, check_pkgbuild, files_of, spec_says, srcinfo, staged_files
+from support.rendered import (
+    build,
+    check_pkgbuild,
+    files_of,
+    spec_of,
+    spec_says,
+    srcinfo,
+    staged_files,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 
@@ -83,6 +91,14 @@ def test_host_package_leads_to_the_gpu_packages(project):
     optional = [entry.partition(":")[0] for entry in srcinfo(project)["trial-bin"]["optdepends"]]
     assert optional == ["trial-gfx90a-bin", "trial-gfx942-bin"]
     assert spec_says(project, "SUGGESTNEVRS")["trial-bin"] == optional
+
+
+def test_rpm_owns_the_directories_that_no_required_sibling_does(project):
+    project.bump(release_files(), tables=CLAIMS, status=None)
+    lists = spec_of(project).read_text().split("\n%files")[1:]
+    owners = {text.split("\n")[0].strip() for text in lists if "\n%dir /opt/rocm\n" in text}
+    assert {"", "doc", "-n c++.trial_2"} <= owners
+    assert "devel" not in owners
 
 
 def test_another_package_adds_its_data_and_no_code(project):

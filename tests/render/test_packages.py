@@ -15,7 +15,7 @@ from support.project import FORMATS, LICENCE
 from support.rendered import build, check_pkgbuild, files_of, prepare, spec_of, staged_files
 from tarkit import Tarball
 
-pytestmark = pytest.mark.usefixtures("gcc")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 
 CONFLICT = '[[conflict]]\npaths = ["share/contested"]\nwinner = "aaa"'
 
