@@ -87,7 +87,7 @@ sha256sum --check --strict --quiet sources.sha256
 # AMD has built it.
 
 %install
-_unpack() {
+_unpack_rpm() {
   bsdtar -xf "$1" --no-same-owner --no-same-permissions --exclude=^usr/lib/.build-id
 }
 
@@ -122,9 +122,9 @@ _check() {
 _sums=$PWD/sources.sha256
 mkdir -p "%{buildroot}"
 cd "%{buildroot}"
-export -f _unpack
-cut -c67- "$_sums" |
-  xargs -d '\n' -n1 -P"$(nproc)" bash -c '_unpack "$0"'
+export -f _unpack_rpm
+head -n 9 "$_sums" | cut -c67- |
+  xargs -d '\n' -n1 -P"$(nproc)" bash -c '_unpack_rpm "$0"'
 
 # One prefix for every release, so that upgrades keep their paths.
 mv opt/rocm-6.1.0 opt/rocm
@@ -156,11 +156,11 @@ mkdir -p \
 cp -rT .licences usr/share/licenses
 rm -r .licences
 ln -s rocm opt/rocm-6.1.0
+ln -sr opt/rocm/lib/llvm/lib/clang/17/lib/amdgcn/bitcode/* opt/rocm/amdgcn/bitcode/
 ln -s ../lib/llvm/bin/amdclang opt/rocm/bin/amdclang
 ln -s libamdhip64.so.6 opt/rocm/lib/libamdhip64.so
 ln -s libhsa-runtime64.so.1 opt/rocm/lib/libhsa-runtime64.so
 ln -s libroctx64.so.4 opt/rocm/lib/libroctx64.so
-ln -sr opt/rocm/lib/llvm/lib/clang/17/lib/amdgcn/bitcode/* opt/rocm/amdgcn/bitcode/
 cat > etc/OpenCL/vendors/amdocl64.icd <<'EOF'
 /opt/rocm/lib/libamdocl64.so
 EOF
