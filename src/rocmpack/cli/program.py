@@ -27,6 +27,7 @@ _COMMANDS = {
     "queries": ("why", "size", "sbom"),
     "staging": ("extract", "stage"),
     "starting": ("init",),
+    "trial": ("test",),
     "watching": ("outdated",),
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names}

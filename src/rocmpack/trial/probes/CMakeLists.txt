@@ -1,0 +1,27 @@
+# With LANGUAGE, builds the program as HIP. With PACKAGE, finds that package and uses each of its
+# targets. With neither, builds the program as C++ with find_package(hip).
+cmake_minimum_required(VERSION 3.21)
+project(trial NONE)
+
+if(LANGUAGE)
+  enable_language(HIP)
+  set_source_files_properties(program.cpp PROPERTIES LANGUAGE HIP)
+  add_executable(program program.cpp)
+elseif(PACKAGE)
+  enable_language(C CXX)
+  find_package(${PACKAGE} REQUIRED CONFIG)
+  # CMake checks a target's directories and libraries only once something links it.
+  add_executable(program program.cpp)
+  get_directory_property(targets IMPORTED_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "(SHARED|STATIC|INTERFACE)_LIBRARY")
+      target_link_libraries(program PRIVATE ${target})
+    endif()
+  endforeach()
+else()
+  enable_language(CXX)
+  find_package(hip REQUIRED CONFIG)
+  add_executable(program program.cpp)
+  target_link_libraries(program PRIVATE hip::device)
+endif()
