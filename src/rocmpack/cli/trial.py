@@ -17,7 +17,7 @@ from rocmpack.trial.run import Trial
 from rocmpack.trial.sandbox import Sandboxes
 from rocmpack.trial.verdicts import VERDICTS, Result
 
-_NO_KERNEL_RUNS = "kernels loads GPU code on a simulated GPU, and runs none of it"
+_NO_KERNEL_RUNS = "what a kernel computes: the check kernels loads GPU code, and runs none"
 
 
 @options.command("rocmpack test", "rocmpack test --gfx gfx1100 out/rocm-bin/*.pkg.tar.zst")
@@ -57,7 +57,7 @@ def test(
         message = f"no check could be run\n{first.check} {first.subject}: {first.detail}"
         raise RocmpackError(message, first.hint or "give the runtime package too")
     totals: dict[str, int] = {verdict: counts[verdict] for verdict in VERDICTS}
-    unchecked = [*trial.unchecked, f"whether a kernel works; {_NO_KERNEL_RUNS}"]
+    unchecked = [*trial.unchecked, _NO_KERNEL_RUNS]
     if form == "json":
         console.answer_json(
             {"checks": results, **totals, "gpus": trial.gpus, "unchecked": unchecked}

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import filterfalse
 
 from rocmpack.messages import some
 from rocmpack.trial.checks import SECONDS, Check, checks_of
@@ -16,7 +17,6 @@ Progress = Callable[[Result, int, int], None]  # a result, how many are done, an
 
 _MOST_WORKERS = 8  # a compiler takes much memory
 _STEPS_OF_KERNELS = 20  # a large library takes long in all, though each kernel is quick
-_NO_KERNELS = "0 kernels load"
 _TOOL_PACKAGES = {"cc": "gcc", "c++": "g++", "pkg-config": "pkgconf"}
 
 
@@ -43,15 +43,16 @@ class Trial:
             try:
                 jobs = {check: pool.submit(self._result, check) for check in longest_first}
                 for done, job in enumerate(as_completed(jobs.values()), 1):
-                    progress(job.result(), done, len(jobs))
+                    if not _is_silent(job.result()):
+                        progress(job.result(), done, len(jobs))
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
                 self._sandboxes.stop()
         results = [jobs[check].result() for check in checks]
-        silent = [result for result in results if result.detail == _NO_KERNELS]
-        if names := sorted({result.subject.partition(" ")[0] for result in silent}):
-            self.unchecked.append(f"the kernels of {some(names)}; none is registered with HIP")
-        return [result for result in results if result not in silent]
+        silent = {result.subject.partition(" ")[0] for result in results if _is_silent(result)}
+        if silent:
+            self.unchecked.append(f"the kernels of {some(sorted(silent))}: HIP is told of none")
+        return list(filterfalse(_is_silent, results))
 
     def _result(self, check: Check) -> Result:
         if check.obstacle:
@@ -77,3 +78,8 @@ class Trial:
                 self._packages.install(present, root)
                 self._views[present] = self._sandboxes.view_of(root, self._packages.variables)
             return self._views[present]
+
+
+def _is_silent(result: Result) -> bool:
+    """A library that loads its kernels by itself, as Tensile does, has passed nothing."""
+    return result.result == "passed" and result.detail == "0 kernels load"
