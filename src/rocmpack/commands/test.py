@@ -11,12 +11,12 @@ from pathlib import Path
 from msgspec import structs
 
 from rocmpack.commands.extract import extract_archives
-from rocmpack.commands.stage import _write
 from rocmpack.lint.contents import Contents, Origin, contents_of
 from rocmpack.messages import RocmpackError, human_size
 from rocmpack.plan.planner import Plan
 from rocmpack.repo.workspace import Workspace
 from rocmpack.staging.built import Artifact, as_one, read_artifact
+from rocmpack.staging.packages import write_packages
 from rocmpack.system.release import read_release
 from rocmpack.trial.packages import Packages
 
@@ -37,7 +37,8 @@ def locked_packages(plan: Plan, archives: Mapping[str, Path], scratch: Path) -> 
     contents = contents_of(plan)
     origins = [_with_needs(origin, plan) for origin in contents.packages]
     _refuse_too_large(contents, scratch)
-    _write(plan, plan.entries_of(*plan.packages), archives, scratch / "all")
+    (scratch / "all").mkdir()
+    write_packages(plan, list(plan.packages), archives, scratch / "all")
     return Packages(structs.replace(contents, packages=origins), scratch / "all")
 
 
