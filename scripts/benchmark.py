@@ -1,10 +1,13 @@
 """Print the rows of docs/performance.md: all of them, or the groups that are named.
 
-python scripts/benchmark.py [tarball debs rpms by-hand warm paths gpus makepkg dozen]
+python scripts/benchmark.py [GROUP]...
+
+Each `bench_*.py` beside this file adds its own groups.
 """
 
 import compileall
 import hashlib
+import importlib
 import io
 import posixpath
 import shlex
@@ -241,9 +244,11 @@ GROUPS = {
 }
 
 if __name__ == "__main__":
+    for file in sorted(Path(__file__).parent.glob("bench_*.py")):
+        GROUPS |= importlib.import_module(file.stem).GROUPS
     chosen = sys.argv[1:] or list(GROUPS)
     if not set(chosen) <= set(GROUPS):
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}The groups are: {' '.join(GROUPS)}")
     # pip does this too, except for an editable install.
     compileall.compile_dir(Path(rocmpack.__file__).parent, quiet=1)
     for name in chosen:
