@@ -29,6 +29,8 @@ def run_main(arguments, cwd, env):
             main()
         except SystemExit as leaving:
             status = leaving.code or 0
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         # A process takes its threads with it.
         for thread in set(threading.enumerate()) - earlier_threads:
             if not thread.daemon:

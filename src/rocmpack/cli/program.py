@@ -7,6 +7,7 @@ import atexit
 import gc
 import importlib
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -110,7 +111,11 @@ def _run(output: streams.Guard) -> int:
     if output.is_absent:
         raise RocmpackError("standard output is closed", "send it to /dev/null instead")
     with transaction(on_wait=_say_waiting) as journal:
-        status: int = rocmpack.main(prog_name="rocmpack", standalone_mode=False)
+        try:
+            status: int = rocmpack.main(prog_name="rocmpack", standalone_mode=False)
+        finally:
+            # The outcome is settled. Clearing up, or undoing, has to reach its end.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
     for text in journal.reports:
         console.warn(text)
 
