@@ -1,7 +1,7 @@
 // The least that uses HIP's headers, the C++ library's, the device bitcode and the runtime.
 #include <hip/hip_runtime.h>
 
-#include <iostream>
+#include <cstdio>
 
 __global__ void grow(float* values) { values[blockIdx.x] = expf(values[blockIdx.x]); }
 
@@ -10,5 +10,5 @@ int main() {
     if (hipMalloc(&values, sizeof(float)) == hipSuccess) {  // only with a GPU
         grow<<<1, 1>>>(values);
     }
-    std::cout << "it builds and starts" << std::endl;
+    std::puts("it builds and starts");
 }
