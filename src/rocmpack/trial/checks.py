@@ -50,7 +50,7 @@ def checks_of(packages: Packages, gpus: Sequence[str], seconds: int) -> list[Che
 
 def _loads(packages: Packages) -> Iterator[Check]:
     for soname, library in packages.public.items():
-        owner = packages.contents.owner(library.path)
+        owner = packages.contents.owners[library.path]
         script = script_of(_python("open_library.py", soname))
         yield Check("load", soname, owner, packages.installed_with(owner), script, ("python3",))
 
@@ -62,7 +62,7 @@ def _compilations(packages: Packages, gpus: Sequence[str]) -> Iterator[Check]:
         lacking = "no hiprtc" if gpus else "kernels for no GPU; name one with --gfx"
         yield Check("compile", "hiprtc", runtime, obstacle=f"the packages have {lacking}")
         return
-    owner = packages.contents.owner(library.path)
+    owner = packages.contents.owners[library.path]
     if owner == packages.devel and not packages.contents.recipe.keep:
         owner = runtime  # only [keep] may leave it to devel
     present = packages.installed_with(runtime, owner)
@@ -137,7 +137,7 @@ def _matching(
 
 def _about(packages: Packages, path: str, check: Check, subject: str, command: list[str]) -> Check:
     """Whoever builds against a file has devel, and the package that the file is in."""
-    owner = packages.contents.owner(path)
+    owner = packages.contents.owners[path]
     return structs.replace(
         check,
         subject=subject,
@@ -153,7 +153,7 @@ def _kernel_loads(packages: Packages, gpus: Sequence[str], seconds: int) -> Iter
     for soname, library in packages.public.items():
         needed = everywhere.get(library_stem(soname), [])
         for gpu in gpus if needed else ():
-            owner = packages.contents.owner(library.path)
+            owner = packages.contents.owners[library.path]
             present = packages.installed_with(packages.runtime, owner, *packages.for_gpu(gpu))
             check = Check("kernels", f"{soname} on {gpu}", owner, present, gpu=gpu)
             installed = packages.kernels_of(present).get(library_stem(soname), [])

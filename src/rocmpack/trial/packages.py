@@ -67,14 +67,14 @@ class Packages:
         """The others' names are made from its name, unless a recipe says which it is."""
         if self.contents.recipe.name in self.names:
             return self.contents.recipe.name
-        if owner := self.contents.owner(f"{self.prefix}/.info/version"):
+        if owner := self.contents.owners.get(f"{self.prefix}/.info/version"):
             return owner
         return min(sorted(self.names), key=len)
 
     @cached_property
     def devel(self) -> str:
         """Without a devel package, runtime has what there is to build against."""
-        owners = map(self.contents.owner, sorted(self.contents.devel))
+        owners = (self.contents.owners[path] for path in sorted(self.contents.devel))
         return next(owners, self.runtime)
 
     def for_gpu(self, gpu: str) -> list[str]:
