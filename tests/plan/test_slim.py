@@ -127,6 +127,16 @@ def test_pruning_keeps_only_the_code_that_the_gpu_may_use(project, work, version
     assert list(kept) == list(map(gpu.identity, ["gfx906:xnack+", "gfx9-generic", "amdgcnspirv"]))
 
 
+def test_gpus_knows_that_a_stub_is_no_code_and_hides_spirv(project):
+    fat = gpu.library_for("libamdhip64.so.7", "gfx906", "gfx1036", "amdgcnspirv")
+    project.bump({"lib/libamdhip64.so.7": fat}, tables=PRUNING)
+    project.run("stage", "tree")
+    for place in ([], ["--root", "tree"]):
+        done = project.run("gpus", "--gfx", "gfx906,gfx1036,gfx1100", "--format", "json", *place)
+        fits = json.loads(done.stdout)["overall"]
+        assert fits == {"gfx906": "native", "gfx1036": "none", "gfx1100": "spirv"}
+
+
 def test_libraries_keep_their_bytes_unless_pruning_is_asked_for(project):
     fat = gpu.library_for("libfat.so.1", "gfx906", "gfx90a")
     project.bump({"lib/libfat.so.1": fat}, tables=PRUNING)

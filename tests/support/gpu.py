@@ -70,8 +70,8 @@ def unpacked(data):
     return (zstd if method == ZSTD else zlib).decompress(data[24 if version == 2 else 32 :])
 
 
-def code_objects(data):
-    """Each code object of a bundle, by its identity."""
+def entries(data):
+    """What each entry of a bundle leads to, by its identity."""
     plain = unpacked(data)
     objects = {}
     at = 32
@@ -80,6 +80,15 @@ def code_objects(data):
         if size:
             objects[plain[at + 24 : at + 24 + length].decode()] = plain[offset : offset + size]
         at += 24 + length
+    return objects
+
+
+def code_objects(data):
+    """The entries of a bundle, less the stubs that lead to an earlier one's code."""
+    objects = {}
+    for name, code in entries(data).items():
+        if code not in objects.values():
+            objects[name] = code
     return objects
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from rocmpack.gpu.files import data_owner, is_index, is_shared, kernel_files, reads_data
 from rocmpack.gpu.kpack import Kpacks
-from rocmpack.gpu.targets import bitcode_target, runs_on, targets_in, without_features
+from rocmpack.gpu.targets import SPIRV, bitcode_target, runs_on, targets_in, without_features
 from rocmpack.system.rocm import is_private_directory, is_rocm_name
 from rocmpack.tree.entry import KPACK_SUFFIX, Elf, Entry, library_stem, soname_of
 from rocmpack.tree.paths import basename, parent, within
@@ -31,6 +31,7 @@ class Kernels(Struct, frozen=True):
     name: str  # libfoo.so for its own code, and libfoo for its data: what a waiver names
     store: Store
     targets: frozenset[str]
+    stubs: frozenset[str] = frozenset()  # pruned targets, whose entries lead to other code
 
     @property
     def library(self) -> str:
@@ -40,8 +41,15 @@ class Kernels(Struct, frozen=True):
     def is_code(self) -> bool:
         return self.store not in ("bitcode", "database")
 
+    def targets_for(self, gpu: str) -> frozenset[str]:
+        """Those that HIP chooses from. It takes a stub before it would compile SPIR-V."""
+        return self.targets - {SPIRV} if self.has_stub_for(gpu) else self.targets
+
+    def has_stub_for(self, gpu: str) -> bool:
+        return any(runs_on(stub, gpu) for stub in self.stubs)
+
     def run_on(self, gpu: str) -> bool:
-        return any(runs_on(target, gpu) for target in self.targets)
+        return any(runs_on(target, gpu) for target in self.targets_for(gpu))
 
 
 def kernels_in(tree: Tree, binaries: Collection[Entry] | None = None) -> list[Kernels]:
@@ -108,7 +116,7 @@ def _own_code(binary: Entry, kpacks: Kpacks) -> Iterator[Kernels]:
     elf = binary.elf or Elf()
     name = kernels_name(binary)
     if elf.gpu_code or elf.had_gpu_code:
-        yield Kernels(name, "bundles", bundled_targets(elf))
+        yield Kernels(name, "bundles", bundled_targets(elf), frozenset(elf.gpu_stubs))
     if elf.kpack_paths:
         yield Kernels(name, "kpack", frozenset(kpacks.targets(binary)))
 

@@ -65,7 +65,7 @@ def by_library(found: Iterable[Kernels]) -> dict[str, list[Kernels]]:
 
 def fit_of(needed: Collection[Kernels], gpu: str) -> Fit:
     """How a GPU runs all of these kernels together: the worst of their fits."""
-    fits: list[Fit] = [best_fit(kernels.targets, gpu) for kernels in needed]
+    fits: list[Fit] = [best_fit(kernels.targets_for(gpu), gpu) for kernels in needed]
     fit: Fit = max(fits, key=FITS.index)
     if fit == "override":  # an override holds for the whole process
         relative = targets().overrides[without_features(gpu)]

@@ -8,7 +8,7 @@ from msgspec import structs
 from rocmpack.gpu.files import data_targets, listed, tool_targets
 from rocmpack.gpu.kernels import kernels_in, tree_of
 from rocmpack.gpu.support import available_gpus
-from rocmpack.gpu.targets import narrowed, override_hint, targets_to_keep, without_features
+from rocmpack.gpu.targets import SPIRV, narrowed, override_hint, targets_to_keep, without_features
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft, component_of
 from rocmpack.recipe.schema import Keep, Recipe, Wanted
@@ -55,16 +55,20 @@ def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
     if elf is None or not elf.gpu_code or elf.program or elf.unknown_bundles:
         return None
     wanted = targets_to_keep(gfx)
-    kept = tuple((target, size) for target, size in elf.gpu_code if target in wanted)
-    if kept == elf.gpu_code:
+    kept = {target: size for target, size in elf.gpu_code if target in wanted}
+    removed = {target: size for target, size in elf.gpu_code if target not in wanted}
+    if not removed:
         return None
-    variants = tuple(name for name in elf.gpu_variants if without_features(name) in wanted)
-    host_size = max(entry.size - sum(size for _, size in elf.gpu_code), 0)
-    return structs.replace(
-        entry,
-        size=host_size + sum(size for _, size in kept),
-        elf=structs.replace(elf, gpu_code=kept, gpu_variants=variants, had_gpu_code=not kept),
+    stubs = {*removed, *elf.gpu_stubs} if kept.keys() - {SPIRV} else ()
+    pruned = structs.replace(
+        elf,
+        gpu_code=tuple(kept.items()),
+        gpu_variants=tuple(name for name in elf.gpu_variants if without_features(name) in wanted),
+        gpu_stubs=tuple(sorted(stubs)),
+        had_gpu_code=not kept,
     )
+    size = max(entry.size - sum(removed.values()), sum(kept.values()))
+    return structs.replace(entry, size=size, elf=pruned)
 
 
 def is_left_whole(entry: Entry) -> bool:

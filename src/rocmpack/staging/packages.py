@@ -141,7 +141,7 @@ def _clear_stack_flag(file: Path, offset: int) -> None:
 
 def _prune(path: str, file: Path, gfx: tuple[str, ...]) -> None:
     try:
-        prune(str(file), gfx, zstd)
+        prune(str(file), str(file), gfx, zstd)
     except NotUnderstoodError as reason:
         hint = "turn off prune_libraries in [slim], or leave that library out"
         raise RocmpackError(f"cannot prune {shown(path)}: {reason}", hint) from reason

@@ -78,7 +78,7 @@ def pruned(directory, data):
     path = directory / "libfat.so"
     path.write_bytes(data)
     try:
-        prune(str(path), ["gfx90a"], zstd=zstd)
+        prune(str(path), str(path), ["gfx90a"], zstd=zstd)
     except NotUnderstoodError:
         event("refused")
         assert path.read_bytes() == data

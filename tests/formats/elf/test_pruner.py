@@ -58,12 +58,18 @@ def for_gfx906(code):
         ("lld", "plain", "symbol"),
         ("lld", "version 2", "relative"),
         ("lld", "version 3", "symbol"),
+        ("bfd", "plain", "packed"),
+        ("bfd", "version 3", "packed"),
     ],
 )
 def test_pruned_library_loads_and_hands_over_the_same_code(work, linker, form, relocation):
     need(f"ld.{linker}")
     bundles = list(map(FORMS[form], BUNDLES))
-    path = written(work, bundles, (f"-fuse-ld={linker}",), exported=relocation == "symbol")
+    flags = [f"-fuse-ld={linker}"]
+    if relocation == "packed":
+        flags.append("-Wl,-z,pack-relative-relocs")
+    path = written(work, bundles, flags, exported=relocation == "symbol")
+    assert (".relr.dyn" in run("readelf", "-SW", path).stdout) == (relocation == "packed")
     before = gpu.loaded_code(path)
     size = path.stat().st_size
     assert prune(*FOR_GFX906, path).returncode == 0
@@ -128,7 +134,7 @@ def test_rocmpack_itself_needs_no_zstd_program(work, monkeypatch):
     path = written(work, [gpu.compressed(plain, 3) for plain in BUNDLES])
     before = gpu.loaded_code(path)
     monkeypatch.setenv("PATH", str(work))
-    pruner.prune(str(path), ["gfx906", "gfx9-generic"], zstd)
+    pruner.prune(str(path), str(path), ["gfx906", "gfx9-generic"], zstd)
     assert gpu.loaded_code(path) == for_gfx906(before)
 
 
@@ -172,9 +178,18 @@ def test_library_that_is_left_whole_fails_the_run(work, case):
     assert list(work.iterdir()) == [path]
 
 
-def test_packed_relocations_are_not_guessed_at(work):
-    path = written(work, BUNDLES, ("-Wl,-z,pack-relative-relocs",))
-    assert "not relocated in the usual way" in prune(*FOR_GFX906, path).stderr
+def test_every_gpu_keeps_an_entry_that_leads_to_code_it_may_run(work):
+    targets = ("gfx906", "gfx90c", "gfx1036", "gfx1100", "gfx1103", "gfx9-generic", "gfx11-generic")
+    path = written(work, [gpu.bundle(targets, size=9000)])
+    kept = ("gfx906", "gfx9-generic", "gfx11-generic")
+    assert prune(*(f"--gfx={target}" for target in (*kept, "gfx1100")), path).returncode == 0
+    assert prune(*(f"--gfx={target}" for target in kept), path).returncode == 0
+    [bundle] = gpu.loaded_bundles(path)
+    assert list(gpu.code_objects(bundle)) == list(map(gpu.identity, kept))
+    code = {name.rpartition("--")[2]: code for name, code in gpu.entries(bundle).items()}
+    assert code.keys() == set(targets)
+    assert code["gfx1100"] == code["gfx1103"] == code["gfx11-generic"]
+    assert code["gfx90c"] == code["gfx9-generic"]
 
 
 def test_section_that_claims_to_be_endless_is_not_walked(work):
@@ -215,8 +230,10 @@ def test_amds_library_hands_hip_the_same_two_code_objects(solver):
     prune("--gfx=gfx1100", solver)
     after = run(sys.executable, oracle, solver).stdout.splitlines()
     assert len(before) == 54
-    assert len(after) == 2
-    assert after == [line for line in before if "gfx1100" in line]
+    own = [line for line in before if "gfx1100" in line]
+    assert [line for line in after if "gfx1100" in line] == own
+    assert len(after) == 54
+    assert {line.split()[-1] for line in after} == {line.split()[-1] for line in own}
     assert solver.stat().st_size < size
 
 

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from rocmpack.formats.elf import kpack, tables
 from rocmpack.formats.elf.bundles import GpuCode
-from rocmpack.formats.elf.tables import CHUNK, PAGE, ElfFile, NotUnderstoodError
+from rocmpack.formats.elf.tables import CHUNK, PAGE, ElfFile
 from rocmpack.messages import printable
 from rocmpack.system.release import version_order
 from rocmpack.tree.entry import Elf
@@ -49,25 +49,34 @@ class Binary(ElfFile):
     def interpreter(self) -> str:
         return self.content(self.segment(tables.PT_INTERP)).partition(b"\0")[0].decode()
 
+    @property
+    def needed(self) -> tuple[str, ...]:
+        return tuple(filter(None, self._named(_DT_NEEDED)))
+
+    @cached_property
+    def gpu_code(self) -> GpuCode:
+        return GpuCode(self, self.section(b".hip_fatbin"))
+
     def facts(self) -> Elf:
-        soname, needed = self._named(_DT_SONAME), self._named(_DT_NEEDED)
+        soname = self._named(_DT_SONAME)
         runpath_tag, runpath = self._search_path()
         strings = {name.decode() for name in self.find_strings(_OPENED, _GPU_IDS)}
         exec_stack, stack_flags_at = self._stack()
-        code = GpuCode(self, self.section(b".hip_fatbin"))
+        code = self.gpu_code
         elf = Elf(
             soname=soname[0] if soname else "",
-            needed=tuple(filter(None, needed)),
+            needed=self.needed,
             runpath=tuple(directory or "." for directory in runpath),
             runpath_tag=runpath_tag,
             program=bool(self.interpreter) or self.header.kind == tables.ET_EXEC,
             exec_stack=exec_stack,
             stack_flags_at=stack_flags_at,
             versions=self._highest_versions(),
-            opens=tuple(sorted(strings - {*needed, *soname})),
+            opens=tuple(sorted(strings - {*self.needed, *soname})),
             damage=self._damage(),
             gpu_code=tuple(sorted(code.sizes.items())),
             gpu_variants=code.variants,
+            gpu_stubs=code.stubs,
             compressed=code.compressed,
             had_gpu_code=code.is_emptied,
             unknown_bundles=code.unknown,
@@ -110,11 +119,8 @@ class Binary(ElfFile):
         if section := self.section(b".dynstr"):
             return self.content(section)
         # The loader needs no sections, so a file may have been stripped of them.
-        for address, size in zip(self._tags[_DT_STRTAB], self._tags[_DT_STRSZ], strict=True):
-            for segment in self.segments:
-                if 0 <= address - segment.address < segment.file_size:
-                    return self.read(segment.offset + address - segment.address, size)
-        raise NotUnderstoodError("it has no table of names")
+        [address], [size] = self._tags[_DT_STRTAB], self._tags[_DT_STRSZ]
+        return self.read(self.place_of(address), size)
 
     def _string(self, at: int) -> str:
         return self._strings[at : self._strings.index(b"\0", at)].decode(errors="replace")

@@ -14,6 +14,8 @@ from rocmpack.formats.elf.tables import PAGE, ElfFile, NotUnderstoodError, Secti
 from rocmpack.formats.streams import Readable, chunks_of
 
 _COMPRESSED_HEAD = 33 * PAGE  # zstd gives nothing until it has a whole block, of up to 128 KiB
+_PLAIN_HEAD = 2 * PAGE  # the table, and the start of the first code object
+_CODE_OBJECT = re.compile(rb"\x7fELF...\x40(.)", re.DOTALL)  # for HSA, with its version less two
 _FEATURE = re.compile(r":(?:xnack|sramecc)[+-]")
 _MAGICS = (offload.BUNDLE_MAGIC, COMPRESSED_MAGIC)
 _NO_HOLE = range(0)
@@ -51,7 +53,7 @@ def _body(page: bytes, at: int, file_size: int) -> range:
         return _NO_HOLE
     if at + size > file_size:
         return _NO_HOLE
-    head_size = _COMPRESSED_HEAD if page.startswith(COMPRESSED_MAGIC) else PAGE
+    head_size = _COMPRESSED_HEAD if page.startswith(COMPRESSED_MAGIC) else _PLAIN_HEAD
     return range(at + head_size, at + size - size % PAGE)
 
 
@@ -62,7 +64,9 @@ class GpuCode:
         self.sizes: Counter[str] = Counter()  # the stored bytes for each target
         self.compressed = False
         self.unknown = False  # something there is no bundle that can be read
+        self.version = 0  # of the first code object's format, if that can be told
         self._has_bundles = False
+        self._stubs: set[str] = set()
         self._with_features: set[str] = set()
         self._binary = binary
         at, self._end = (section.offset, section.end) if section else (0, 0)
@@ -72,6 +76,10 @@ class GpuCode:
     @property
     def is_emptied(self) -> bool:
         return self._has_bundles and not self.sizes and not self.unknown
+
+    @property
+    def stubs(self) -> tuple[str, ...]:
+        return tuple(sorted(self._stubs - self.sizes.keys()))
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -90,6 +98,7 @@ class GpuCode:
             self.unknown = True
             return aligned(at + 1)
         self._has_bundles = True
+        self._stubs.update(code.target for code in bundle.stubs)
         for code in bundle.objects:
             if code.target and code.size:
                 self.sizes[code.target] += max(code.size * stored // bundle.size, 1)
@@ -110,6 +119,9 @@ class GpuCode:
         stored = (packing or bundle).size
         if at + stored > self._end:
             raise NotUnderstoodError("a bundle runs past its section")
+        first = next((code.offset for code in bundle.objects if code.size), 0)
+        if not self.version and (found := _CODE_OBJECT.match(head, first)):
+            self.version = ord(found[1]) + 2
         return bundle, stored
 
     def _read(self, at: int, size: int) -> bytes:

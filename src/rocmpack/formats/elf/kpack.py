@@ -1,7 +1,11 @@
 """The kpack archives that hold libraries' GPU code: their tables, and references to them."""
 
+import os
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO
 
 import msgspec
 from msgspec import Raw, Struct
@@ -62,12 +66,20 @@ def table_offset(head: bytes, size: int) -> int | None:
 
 
 def parse_table(data: bytes) -> KpackTable:
-    try:
-        table = msgspec.msgpack.decode(data, type=_Table)
-    except _DAMAGE:
-        return ()
-    held: set[tuple[str, str]] = set()
-    for key, kernels in table.toc.items():
-        binary = re.sub(r"#\d+$", "", key)
-        held.update((target, binary) for target in kernels if _TARGET.fullmatch(target))
+    held = {(target, re.sub(r"#\d+$", "", key)) for target, key in _listed(data)}
     return tuple(sorted(held))
+
+
+def code_objects(file: IO[bytes]) -> set[tuple[str, str]]:
+    """The target and the BINARY#BUNDLE of each code object in an archive. None if it is damaged."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = table_offset(file.read(_HEADER.size), size)
+    file.seek(start or size)
+    return set(_listed(file.read()))
+
+
+def _listed(table: bytes) -> Iterator[tuple[str, str]]:
+    with suppress(*_DAMAGE):
+        for key, kernels in msgspec.msgpack.decode(table, type=_Table).toc.items():
+            yield from ((target, key) for target in kernels if _TARGET.fullmatch(target))

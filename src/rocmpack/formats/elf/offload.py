@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from fcntl import fcntl
+from functools import cache
 from typing import IO, Any, NamedTuple
 
 from rocmpack.formats.elf.tables import CHUNK, PAGE, NotUnderstoodError, aligned
@@ -32,6 +33,7 @@ ZLIB, ZSTD = 0, 1
 MAX_PLAIN_SIZE = 8 << 30
 # As LLVM does it. The long window lets the code for similar GPUs share its bytes.
 ZSTD_LEVEL, ZSTD_WINDOW_LOG = 3, 27
+SHORT_WINDOW = 2 << 20  # the level's own; the long one is slow to set up, and no gain below this
 F_SETPIPE_SZ = 1031
 
 
@@ -51,6 +53,7 @@ class CodeObject(NamedTuple):
 
 class Bundle(NamedTuple):
     objects: list[CodeObject]  # in the order in which they lie
+    stubs: list[CodeObject]  # entries that point at the code of an earlier one
     table_size: int
     size: int
 
@@ -71,7 +74,7 @@ def read_table(source: IO[bytes]) -> Bundle:
     head = source.read(BUNDLE_HEADER.size)
     if len(head) < BUNDLE_HEADER.size or not head.startswith(BUNDLE_MAGIC):
         raise NotUnderstoodError("a bundle has an unknown form")
-    objects = []
+    entries = []
     table_size = BUNDLE_HEADER.size
     for _ in range(BUNDLE_HEADER.unpack(head)[1]):
         offset, size, length = BUNDLE_ENTRY.unpack(b"".join(pieces(source, BUNDLE_ENTRY.size)))
@@ -79,15 +82,20 @@ def read_table(source: IO[bytes]) -> Bundle:
         identity = b"".join(pieces(source, length)) if table_size <= MAX_TABLE_SIZE else b""
         if not identity or not identity.isascii():
             raise NotUnderstoodError("a bundle's table is damaged")
-        objects.append(CodeObject(identity, offset if size else 0, size))
+        entries.append(CodeObject(identity, offset if size else 0, size))
 
-    objects.sort(key=lambda code: code.offset)
+    objects: list[CodeObject] = []
+    stubs = []
     end = table_size
-    for code in objects:
-        if code.size and code.offset < end:
+    for code in sorted(entries, key=lambda code: code.offset):
+        if not code.size or code.offset >= end:
+            objects.append(code)
+            end = max(end, code.offset + code.size)
+        elif objects and (code.offset, code.size) == (objects[-1].offset, objects[-1].size):
+            stubs.append(code)
+        else:
             raise NotUnderstoodError("a bundle's table is damaged")
-        end = max(end, code.offset + code.size)
-    return Bundle(objects, table_size, end)
+    return Bundle(objects, stubs, table_size, end)
 
 
 def parse_packing(head: bytes) -> Packing | None:
@@ -120,21 +128,41 @@ def pieces(source: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def write_bundle(bundle: Bundle, kept: list[CodeObject], source: IO[bytes], to: IO[bytes]) -> None:
-    """Write a bundle of only the kept objects. `source` stands at the end of the old table."""
+    """Write a bundle with only the kept code. `source` stands at the end of the old table."""
     alignment = math.gcd(PAGE, *(code.offset for code in kept))
-    to.seek(BUNDLE_HEADER.size + sum(BUNDLE_ENTRY.size + len(code.identity) for code in kept))
-    table = BUNDLE_HEADER.pack(BUNDLE_MAGIC, len(kept))
-    at = bundle.table_size
+    entries = []
+    at = to.seek(bundle.table_size)
     for code in kept:
         if code.size:
             for _ in pieces(source, code.offset - at):
                 pass
             at = code.offset + code.size
             to.seek(aligned(to.tell(), alignment))
-        table += BUNDLE_ENTRY.pack(to.tell(), code.size, len(code.identity)) + code.identity
+        entries.append(code._replace(offset=to.tell()))
         to.writelines(pieces(source, code.size))
+
+    # HIP looks up each GPU of the machine in turn, and gives up at one that has no entry. So every
+    # entry stays, as a stub. Its code is only loaded, and refused, if that GPU is really used.
+    if machine_code := [code for code in entries if code.size and code.target not in ("", SPIRV)]:
+        removed = [code for code in bundle.objects if code not in kept]
+        entries += [stub_for(code, machine_code) for code in removed + bundle.stubs]
     to.seek(0)
-    to.write(table)
+    to.write(BUNDLE_HEADER.pack(BUNDLE_MAGIC, len(entries)))
+    for code in entries:
+        to.write(BUNDLE_ENTRY.pack(code.offset, code.size, len(code.identity)) + code.identity)
+    if not any(code.size for code in entries):
+        to.truncate()
+
+
+def stub_for(removed: CodeObject, kept: list[CodeObject]) -> CodeObject:
+    """It hides the generic code that its GPU could run, so it points at that if there is any."""
+
+    def likeness(code: CodeObject) -> tuple[int, bool, int]:
+        generation = code.target.removesuffix("-generic").replace("-", "")
+        shared = len(generation) if removed.target.startswith(generation) else 0
+        return shared, code.identity.partition(b":")[2] in removed.identity, -code.size
+
+    return max(kept, key=likeness)._replace(identity=removed.identity)
 
 
 class Filter:
@@ -147,6 +175,11 @@ class Filter:
         self.zstd = zstd
         with suppress(ImportError):
             self.zstd = importlib.import_module("compression.zstd")
+
+    def memory_for(self, head: bytes) -> int:
+        """About how much it takes to rewrite the bundle that starts so."""
+        packing = parse_packing(head)
+        return 8 * CHUNK + (min(packing.plain_size, 1 << ZSTD_WINDOW_LOG) if packing else 0)
 
     def apply(self, path: str, start: int) -> IO[bytes] | None:
         """A scratch file with the new bundle. None if the old one is better kept."""
@@ -201,8 +234,10 @@ class Filter:
             digest.update(piece)
         plain.seek(0)
         if packing.method == ZSTD and not self.zstd:
-            options = [f"-{ZSTD_LEVEL}", f"--long={ZSTD_WINDOW_LOG}", f"--stream-size={plain_size}"]
-            with run_zstd(plain, *options, "--single-thread", "--no-check") as output:
+            options = [f"-{ZSTD_LEVEL}", f"--stream-size={plain_size}", "--single-thread"]
+            if plain_size > SHORT_WINDOW:
+                options.append(f"--long={ZSTD_WINDOW_LOG}")
+            with run_zstd(plain, *options, "--no-check") as output:
                 shutil.copyfileobj(output, packed)
         else:
             stream = zlib.compressobj() if packing.method == ZLIB else self._compressor(plain_size)
@@ -221,7 +256,7 @@ class Filter:
         options = {
             option.compression_level: ZSTD_LEVEL,
             option.window_log: ZSTD_WINDOW_LOG,
-            option.enable_long_distance_matching: True,
+            option.enable_long_distance_matching: size > SHORT_WINDOW,
         }
         compressor = self.zstd.ZstdCompressor(options=options)
         compressor.set_pledged_input_size(size)
@@ -234,13 +269,22 @@ class Filter:
 @contextmanager
 def run_zstd(source: IO[bytes], *options: str) -> Iterator[IO[bytes]]:
     """The program's output for what follows in `source`."""
-    if not shutil.which("zstd"):
-        raise NotUnderstoodError("its GPU code is compressed, and the zstd program is missing")
     os.lseek(source.fileno(), source.tell(), os.SEEK_SET)  # Python may have moved only its buffer
-    with subprocess.Popen(["zstd", "-qq", *options], stdin=source, stdout=subprocess.PIPE) as zstd:
+    with subprocess.Popen(
+        [*zstd_command(), *options], stdin=source, stdout=subprocess.PIPE
+    ) as zstd:
         assert zstd.stdout
         with suppress(OSError):
             fcntl(zstd.stdout, F_SETPIPE_SZ, CHUNK)
         yield zstd.stdout
     if zstd.returncode and "-d" not in options:  # unpacking is broken off, or meets the next bundle
         raise NotUnderstoodError("zstd failed on a bundle")
+
+
+@cache
+def zstd_command() -> list[str]:
+    if not shutil.which("zstd"):
+        raise NotUnderstoodError("its GPU code is compressed, and the zstd program is missing")
+    # Its threads for reading and writing ahead cost more than a small bundle does.
+    usage = subprocess.run(["zstd", "-H"], capture_output=True, check=False).stdout
+    return ["zstd", "-qq", "--no-asyncio"] if b"asyncio" in usage else ["zstd", "-qq"]

@@ -4,8 +4,9 @@
 
 The section .hip_fatbin is a run of offload bundles, one for each source file, each with a code
 object for each GPU. The bundles are written again at the start of the section, with only the
-wanted code objects; a compressed one is unpacked, filtered and packed as it was. What points at
-the bundles is corrected, and the rest of the section is cut out of the file by splitting its
+wanted code objects; a compressed one is unpacked, filtered and packed as it was. The other GPUs
+keep an entry without code of its own, so the library still works beside one of them. What points
+at the bundles is corrected, and the rest of the section is cut out of the file by splitting its
 segment in two. No address changes.
 
 A library that is not laid out as expected is left whole, and the exit status is then 1.
@@ -20,8 +21,12 @@ import os
 import shutil
 import struct
 import sys
+import tempfile
+from collections import deque
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 from typing import IO, Any
 
 from rocmpack.formats.elf.offload import MAX_TABLE_SIZE, Filter, stored_size
@@ -46,7 +51,9 @@ from rocmpack.formats.elf.tables import (
     aligned,
 )
 
-SHF_ALLOC = 2
+MAX_MEMORY = 200 << 20  # for the bundles that are rewritten side by side
+
+SHT_RELR, SHF_ALLOC = 19, 2
 R_X86_64_64, R_X86_64_RELATIVE = 1, 8
 RELOCATION = struct.Struct("<QQq")  # place, symbol and kind, addend
 SYMBOL = struct.Struct("<6xHQ8x")  # section, address
@@ -99,20 +106,12 @@ class Library(ElfFile):
         """Each place in the file that tells a wrapper the address of its bundle, with that."""
         first = self.wrappers.address + WRAPPER_POINTER
         unseen = set(range(first, self.wrappers.address + self.wrappers.size, WRAPPER_SIZE))
-        for table, place, (pointer, info, addend) in self._relocations():
-            symbol_number, kind = divmod(info, 1 << 32)
-            if kind == R_X86_64_RELATIVE and 0 <= addend - self.code.address < self.code.size:
+        for pointer, address, places in chain(self._relocated(unseen), self._packed()):
+            if 0 <= address - self.code.address < self.code.size:
                 if pointer not in unseen:
                     raise NotUnderstoodError("something other than a wrapper points at its code")
                 unseen.remove(pointer)
-                yield place + RELOCATION_ADDEND, addend
-                yield self.wrappers.offset + pointer - self.wrappers.address, addend
-            elif kind == R_X86_64_64 and pointer in unseen and not addend:
-                # Code from several source files, as in RCCL, is reached through a symbol.
-                symbol = self.sections[table.link].offset + symbol_number * SYMBOL.size
-                if symbol + SYMBOL_ADDRESS in self.symbols:
-                    unseen.remove(pointer)
-                    yield symbol + SYMBOL_ADDRESS, self.symbols[symbol + SYMBOL_ADDRESS]
+                yield from ((place, address) for place in places)
         if unseen:
             raise NotUnderstoodError("its HIP wrappers are not relocated in the usual way")
 
@@ -129,18 +128,45 @@ class Library(ElfFile):
                 return holder
         raise NotUnderstoodError("its GPU code is not in one ordinary segment")
 
-    def _required(self, name: bytes) -> Section:
+    def _required(self, name: bytes, kind: int = SHT_PROGBITS) -> Section:
         section = self.section(name)
-        if not section or section.kind != SHT_PROGBITS:
+        if not section or section.kind != kind:
             raise NotUnderstoodError(f"it has no {name.decode()} section")
         return section
 
-    def _relocations(self) -> Iterator[tuple[Section, int, Any]]:
+    def _relocated(self, of_wrappers: Collection[int]) -> Iterator[tuple[int, int, list[int]]]:
+        """Each pointer that the loader fills in, its value, and where the file holds that."""
         for table in self.sections:
-            is_loaded = table.kind == SHT_RELA and table.flags & SHF_ALLOC
-            if is_loaded and table.link < len(self.sections):
-                for place, row in self.rows(table, RELOCATION):
-                    yield table, place, row
+            if table.kind != SHT_RELA or not table.flags & SHF_ALLOC:
+                continue
+            for place, (pointer, info, addend) in self.rows(table, RELOCATION):
+                symbol_number, kind = divmod(info, 1 << 32)
+                if kind == R_X86_64_RELATIVE:
+                    in_wrapper = self.wrappers.offset + pointer - self.wrappers.address
+                    yield pointer, addend, [place + RELOCATION_ADDEND, in_wrapper]
+                elif kind == R_X86_64_64 and pointer in of_wrappers and not addend:
+                    # Code from several source files, as in RCCL, is reached through a symbol.
+                    symbol = (
+                        self._required(b".dynsym", SHT_DYNSYM).offset + symbol_number * SYMBOL.size
+                    )
+                    place = symbol + SYMBOL_ADDRESS
+                    yield pointer, self.symbols.get(place, 0), [place]
+
+    def _packed(self) -> Iterator[tuple[int, int, list[int]]]:
+        """The same for packed relocations, which leave the value in the pointer itself."""
+        pointers = []
+        after = 0
+        for table in self.sections:
+            for _, (word,) in self.rows(table, ADDRESS) if table.kind == SHT_RELR else ():
+                if word & 1:  # a bit for each of the next 63 words
+                    pointers += [after + 8 * bit for bit in range(63) if word & 2 << bit]
+                    after += 8 * 63
+                else:
+                    pointers.append(word)
+                    after = word + 8
+        for pointer in pointers:
+            place = self.place_of(pointer)
+            yield pointer, ADDRESS.unpack(self.read(place, ADDRESS.size))[0], [place]
 
 
 class Pruner:
@@ -190,10 +216,10 @@ class Pruner:
         to_address = code.address - code.offset
         moved = {}
         is_changed = False
-        for start, end in self.library.bundles():
+        for start, end, new in self._filtered():
             place = self.output.seek(aligned(self.output.tell(), math.gcd(start, PAGE)))
             moved[start + to_address] = place + to_address
-            if new := self.filter.apply(self.library.file.name, start):
+            if new:
                 is_changed = True
                 with new:
                     new.seek(0)
@@ -205,6 +231,22 @@ class Pruner:
         if self.output.tell() > code.end:
             raise NotUnderstoodError("its GPU code no longer fits its section")
         return moved
+
+    def _filtered(self) -> Iterator[tuple[int, int, IO[bytes] | None]]:
+        """Each bundle's start, its end and what replaces it, from all the cores."""
+        running: deque[tuple[int, int, Future[IO[bytes] | None]]] = deque()
+        memory: deque[int] = deque()
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for start, end in self.library.bundles():
+                memory.append(self.filter.memory_for(self.library.read(start, 32)))
+                while running and sum(memory) > MAX_MEMORY:
+                    memory.popleft()
+                    first, last, job = running.popleft()
+                    yield first, last, job.result()
+                job = pool.submit(self.filter.apply, self.library.file.name, start)
+                running.append((start, end, job))
+            for start, end, job in running:
+                yield start, end, job.result()
 
     def _segments(self, holder: Segment, table_at: int, table_end: int) -> Iterator[Segment]:
         for segment in self.library.segments:
@@ -238,15 +280,15 @@ def part_of(segment: Segment, start: int, end: int) -> Segment:
     return moved._replace(file_size=end - start, memory_size=end - start)
 
 
-def prune(path: str, targets: Collection[str], zstd: Any = None) -> None:
-    """Replace the library at `path`. Other hard links to it keep the whole file."""
-    partial = path + ".pruning"
-    bundle_filter = Filter(targets, os.path.dirname(os.path.abspath(path)), zstd)
+def prune(source: str, destination: str, targets: Collection[str], zstd: Any = None) -> None:
+    """Write a pruned copy, which may replace the library. Its other hard links stay whole."""
+    directory = os.path.dirname(os.path.abspath(destination))
+    handle, partial = tempfile.mkstemp(".pruning", dir=directory)
     try:
-        with open(path, "rb") as source, open(partial, "wb") as output:
-            Pruner(Library(source), bundle_filter, output).write()
-        shutil.copystat(path, partial)
-        os.replace(partial, path)
+        with open(handle, "wb") as output, open(source, "rb") as file:
+            Pruner(Library(file), Filter(targets, directory, zstd), output).write()
+        shutil.copystat(source, partial)
+        os.replace(partial, destination)
     finally:
         if os.path.exists(partial):
             os.unlink(partial)
@@ -255,14 +297,13 @@ def prune(path: str, targets: Collection[str], zstd: Any = None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Remove other GPUs' code from HIP libraries.")
     parser.add_argument("--gfx", action="append", required=True, help="a target to keep")
-    parser.add_argument("--exact", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("libraries", nargs="+")
     options = parser.parse_args()
     is_any_whole = False
     for path in options.libraries:
         try:
             before = os.path.getsize(path)
-            prune(path, options.gfx)
+            prune(path, path, options.gfx)
             print(f"pruned {path!a} from {before:,} to {os.path.getsize(path):,} bytes")
         except (NotUnderstoodError, OSError) as reason:
             print(f"left {path!a} whole: {reason}", file=sys.stderr)

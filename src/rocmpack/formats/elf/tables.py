@@ -92,6 +92,13 @@ class ElfFile:
     def segment(self, kind: int) -> Segment | None:
         return next((part for part in self.segments if part.kind == kind), None)
 
+    def place_of(self, address: int) -> int:
+        """Where the file has what is loaded at this address."""
+        for segment in self.segments:
+            if segment.kind == PT_LOAD and 0 <= address - segment.address < segment.file_size:
+                return segment.offset + address - segment.address
+        raise NotUnderstoodError("an address in it is in no segment")
+
     def content(self, part: Section | Segment | None) -> bytes:
         return self.read(part.offset, part.end - part.offset) if part else b""
 
