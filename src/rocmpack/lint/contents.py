@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from rocmpack.gpu.kernels import Kernels, kernels_in
 from rocmpack.gpu.support import Workload
+from rocmpack.lock.pins import Lock
 from rocmpack.messages import some
 from rocmpack.plan.loader import public_libraries
 from rocmpack.plan.packages import Package
@@ -51,6 +52,8 @@ class Contents(Struct, frozen=True, dict=True):
     owners: Mapping[str, str] = {}  # each path's package; of a directory, the first
     shared: Sequence[Clash] = ()  # the files that several built packages have alike
     sent_to_devel: Collection[str] | None = None  # by no default rule, where that is known
+    home: str = ""  # the prefix, where that is in a place of its own
+    lock: Lock | None = None  # of a plan
     planned: Loader | None = None  # a plan's, which has most answers already
     format: str = ""  # of AMD's archives, where it is known
     workload: Workload | None = None  # what an installation is examined for
@@ -120,6 +123,8 @@ class Contents(Struct, frozen=True, dict=True):
 
     @cached_property
     def prefixes(self) -> list[str]:
+        if self.home:
+            return [self.home]
         return sorted({upstream_prefix(entry.path) for entry, _ in self.binaries} - {""})
 
     @property
@@ -199,6 +204,7 @@ def contents_of(plan: Plan) -> Contents:
         release=plan.release,
         recipe=plan.recipe,
         owners=owners,
+        lock=plan.lock,
         planned=plan.uses.loader,
         format=plan.lock.pins.noun,
     )

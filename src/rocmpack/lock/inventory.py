@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
+from msgspec import Struct
+
 from rocmpack.messages import DamagedError
 from rocmpack.tree.entry import Elf, Entry, Kind, KpackTable
 
@@ -20,6 +22,14 @@ _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) != "%")
 _UNSAFE_PATH = re.compile(r"(?:^|/)\.\.?(?:/|$)|//|/$|^$|\0")
 
 _unescaped = partial(unquote, errors="surrogateescape")
+
+
+class Edited(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What an `[[edit]]` finds in its files, once the edits before it are made."""
+
+    holders: tuple[str, ...] = ()  # the files that have its text
+    binaries: tuple[str, ...] = ()  # those of them that are not text
+    changed: tuple[str, ...] = ()  # an inventory's line for each whose facts it changes
 
 
 def format_inventory(entries: Iterable[Entry]) -> str:

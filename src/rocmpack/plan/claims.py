@@ -58,6 +58,7 @@ class Claims:
         matches: dict[str, str] = {}
         by_item = {pattern: self._index.matching(pattern) for pattern in claim.paths}
         by_item |= {name: self._with_needs(name) for name in claim.libraries}
+        by_item |= {name: self._brought_by(name) for name in claim.sources}
         for item, paths in by_item.items():
             if not paths:
                 self.unmatched.append((claim, item))
@@ -72,6 +73,17 @@ class Claims:
         uses = self._draft.uses
         called = (path for path in uses.library_names if matches_any(basename(path), [name]))
         return sorted(uses.closure(uses.libraries([name]) or called))
+
+    def _brought_by(self, source: str) -> list[str]:
+        """What a named source brings, less the files that another source has too."""
+        pins = self._draft.lock.pins
+        archives = {pin.name for pin in pins.archives if pins.source_of(pin.name).name == source}
+        paths = []
+        for path, placement in self._draft.placements.items():
+            is_own = placement.archive in archives and archives.issuperset(placement.also_in)
+            if is_own and (placement.entry.kind != "dir" or path in self._draft.empty):
+                paths.append(path)
+        return paths
 
     def _by_group(self, claim: Claim) -> dict[str, dict[str, str]]:
         """The files of each GPU or family, less those that two of them share."""

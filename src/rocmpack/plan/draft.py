@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from msgspec import Struct, structs
 
 from rocmpack.gpu.files import data_targets, is_shared
+from rocmpack.lock.pins import Lock
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.uses import Uses, users_in
 from rocmpack.recipe.schema import Recipe, in_force
 from rocmpack.system.loader import Loader
-from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry, Role
 from rocmpack.tree.paths import ancestors, parent, shown
 from rocmpack.tree.patterns import Patterns
@@ -53,9 +53,10 @@ class Placement(Struct, frozen=True, gc=False):
 
 
 class Draft:
-    def __init__(self, recipe: Recipe, release: Release, placements: dict[str, Placement]) -> None:
+    def __init__(self, recipe: Recipe, lock: Lock, placements: dict[str, Placement]) -> None:
         self.recipe = recipe
-        self.release = release
+        self.lock = lock
+        self.release = lock.release
         self.placements = placements
         self.dropped: list[Placement] = []
         self.empty: set[str] = set()  # the directories that are empty upstream, and stay
@@ -68,7 +69,7 @@ class Draft:
         self.children: dict[str, set[str]] = defaultdict(set)  # the paths in each directory
         for path in placements:
             self.children[path.rpartition("/")[0]].add(path)
-        rules = in_force(recipe.rule, release)
+        rules = in_force(recipe.rule, self.release)
         self._rules = [(pattern, rule.role) for rule in rules for pattern in rule.paths]
         self._patterns = Patterns(pattern for pattern, _ in self._rules)
 

@@ -11,7 +11,7 @@ from rocmpack.tree.tree import Tree
 
 
 def shape(recipe: Recipe, lock: Lock, unpacked: Unpacked) -> tuple[Draft, Edits]:
-    draft = Draft(recipe, lock.release, dict(unpacked.placements))
+    draft = Draft(recipe, lock, dict(unpacked.placements))
     draft.dropped += unpacked.displaced
     amd_prefix = links.amd_prefix(lock)
     links.retarget_links(draft, unpacked, amd_prefix)

@@ -123,7 +123,8 @@ class Uses:
 
     def _interpreter(self, entry: Entry, elf: Elf) -> _Edges:
         if entry.interpreter:
-            yield entry.interpreter, steps_on(own_interpreter(entry.interpreter, self.tree))
+            route = own_interpreter(entry.interpreter, self.tree, self.prefix)
+            yield entry.interpreter, steps_on(route)
 
     def _loader_entry(self, entry: Entry, elf: Elf) -> _Edges:
         directory = parent(entry.path)
@@ -187,9 +188,9 @@ def steps_on(route: Route | None) -> tuple[str, ...]:
     return (*route.links, route.end) if route and route.entry else ()
 
 
-def own_interpreter(interpreter: str, tree: Tree) -> Route | None:
+def own_interpreter(interpreter: str, tree: Tree, prefix: str = PREFIX) -> Route | None:
     program, _, named = interpreter.partition(" ")
-    places = [f"{PREFIX}/bin/{named}", f"/usr/bin/{named}"] if named else [program]
+    places = [f"{prefix}/bin/{named}", f"/usr/bin/{named}"] if named else [program]
     return next((route for route in map(tree.route, places) if route.entry), None)
 
 

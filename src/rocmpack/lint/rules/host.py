@@ -162,7 +162,7 @@ def unknown_library(contents: Contents) -> Problems:
 def unknown_without_a_recipe(contents: Contents) -> Iterator[str]:
     unknown = []
     for directory, sonames in sorted(contents.public.items()):
-        if directory.startswith(PREFIX) and not _is_judged(contents, sonames):
+        if directory.startswith(contents.home or PREFIX) and not _is_judged(contents, sonames):
             unknown += _unknown(sonames)
     if unknown:
         yield f"whether these shadow a library of the system's: {some(unknown, 8)}"

@@ -41,6 +41,8 @@ def _unmatched_paths(plan: Plan) -> Iterator[tuple[str, str]]:
         libraries = PathIndex(plan.uses.library_names)
         yield from _absent("[[clear_exec_stack]]", fix.libraries, libraries)
     yield from _absent("[loader]", [*recipe.loader.export, *recipe.loader.private], every_path)
+    unresolved = [path for path in recipe.add_to_path if not plan.tree.resolve(installed(path))]
+    yield from _absent("add_to_path", unresolved, every_path)
     for edit in _own(recipe.edit, plan):
         unresolved = [path for path in edit.paths if not plan.tree.resolve(installed(path))]
         yield from _absent("[[edit]]", unresolved, every_path)
