@@ -2,8 +2,9 @@ import pytest
 
 from rocmpack.recipe import parse
 from rocmpack.recipe.parse import built_in_text
-from rpmkit import Rpm
-from support.project import LICENCE, snapshot
+from rpmkit import Rpm, library
+from support.plans import files_of, package_of
+from support.project import LICENCE, of_release, snapshot
 
 FILES = {"share/a": "one\n", "share/b": "b\n", "share/c": "c\n"}
 BASE_TABLES = """
@@ -147,3 +148,90 @@ def test_newer_built_in_base_waits_for_the_next_bump(project, monkeypatch):
 
     project.run("bump", "6.1")
     assert "share/c" not in project.staged()
+
+
+OVERRIDES = """
+[[file]]
+releases = "6.2"
+path = "/etc/replaced"
+text = "child"
+
+[[link]]
+releases = "6.2"
+path = "/etc/inherited"
+target = "replaced"
+
+[[package]]
+releases = "6.2"
+name = "{stem}-extra-bin"
+paths = ["share/b"]
+"""
+EXTRA = '[[package]]\nname = "{stem}-extra-bin"\npaths = ["share/a"]\n'
+
+
+def heir_of(project, tables):
+    write(project, "child-bin", project.name, tables)
+    project.name = "child-bin"
+
+
+def test_base_stays_in_the_releases_that_an_override_leaves_out(project):
+    write_local_file(project)
+    project.write_recipe(["part"], BASE_TABLES[BASE_TABLES.index("[[file]]") :] + EXTRA)
+    heir_of(project, OVERRIDES)
+    for release, replaced, inherited, extra in (
+        ("6.1", b"base", b"local", "share/a"),
+        ("6.2", b"child", "-> replaced", "share/b"),
+    ):
+        project.publish(of_release(release, "part", LICENCE | FILES), release=release)
+        project.run("bump", release, "--recipe", "child-bin")
+        staged = project.staged("--recipe", "child-bin")
+        assert (staged["/etc/replaced"], staged["/etc/inherited"]) == (replaced, inherited)
+        assert files_of(project, "child-extra-bin") == {extra}
+
+
+def test_table_for_some_releases_beats_one_for_all_in_either_order(project):
+    narrow = '[[file]]\nreleases = "6.1"\npath = "{0}"\ntext = "narrow"\n'
+    wide = '[[file]]\npath = "{0}"\ntext = "wide"\n'
+    project.bump(FILES, tables=(narrow + wide).format("a") + (wide + narrow).format("b"))
+    staged = project.staged()
+    assert staged["a"] == staged["b"] == b"narrow"
+
+
+@pytest.mark.parametrize("claim", ['libraries = ["librocblas.so"]', 'paths = ["lib/*rocblas*"]'])
+def test_split_base_keeps_its_gpu_packages(project, gcc, claim):
+    kernels = "lib/rocblas/library/TensileLibrary_lazy_{}.dat"
+    files = {"lib/librocblas.so.4": library("librocblas.so.4")}
+    files |= {kernels.format(gpu): gpu for gpu in ("gfx90a", "gfx1100")}
+    project.publish(Rpm("rocblas", LICENCE | FILES | files))
+    project.write_recipe(["rocblas"], '[[package]]\nname = "{stem}-{gpu}-bin"\nper = "family"')
+    heir_of(project, f'[[package]]\nname = "child-blas-bin"\n{claim}')
+    project.run("bump", "6.1", "--recipe", "child-bin", status=None)
+    assert files_of(project, "child-gfx90a-bin") == {kernels.format("gfx90a")}
+    assert package_of(project, "lib/librocblas.so.4") == "child-blas-bin"
+
+
+def read_with(texts, name):
+    def read(path, _limit):
+        return texts[path].encode()
+
+    return parse.parse_recipe(read(f"recipes/{name}.toml", 0), name, read)
+
+
+def test_source_replaces_only_the_bases_of_the_same_name():
+    def source(name, host):
+        return f'[[source]]\nname = "{name}"\nurl = "https://{host}"\nrpms = ["a"]\n'
+
+    base = 'name = "a"\n' + source("", "base") + source("x", "base") + source("y", "base")
+    texts = {"recipes/a.toml": base, "recipes/b.toml": 'name = "b"\nextends = "a"\n'}
+    texts["recipes/b.toml"] += source("x", "own")
+    hosts = {source.name: source.url for source in read_with(texts, "b").source}
+    assert hosts == {"": "https://base", "x": "https://own", "y": "https://base"}
+
+
+def test_heir_can_merge_what_its_base_builds_separately():
+    texts = {
+        "recipes/a.toml": 'name = "a"\nextends = "builtin:deb"\ndevel.separate = true',
+        "recipes/b.toml": 'name = "b"\nextends = "a"\ndevel.merge = true',
+    }
+    devel = read_with(texts, "b").devel
+    assert (devel.merge, devel.separate) == (True, False)

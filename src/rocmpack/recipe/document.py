@@ -15,7 +15,7 @@ from rocmpack.messages import RocmpackError, nearest, printable
 from rocmpack.recipe import schema
 from rocmpack.recipe.schema import LISTS, Recipe, Table, rule_id
 from rocmpack.system import spdx
-from rocmpack.tree.paths import PREFIX
+from rocmpack.tree.paths import PREFIX, basename
 
 Document = dict[str, Any]
 
@@ -85,6 +85,8 @@ _TIDY: dict[str, Callable[[str], str]] = {
 
 def read_document(data: bytes, where: str) -> Document:
     document = _decoded(data, where)
+    for key in document.keys() & {"_base", "_written"}:
+        raise RocmpackError(f"{where}: unknown key {key}", "remove it")
     for key in LISTS:
         if isinstance(document.get(key), dict):  # [source] and [[source]] are the same thing
             document[key] = [document[key]]
@@ -124,8 +126,13 @@ def _decoded(data: bytes, where: str) -> Document:
 
 def _tidied_table(table: Document) -> Document:
     tidy = {key: _tidied(key, value) for key, value in table.items()}
-    if "path" in tidy and "source" in tidy:  # a [[file]] whose text is in another file
-        tidy.setdefault("text", "")
+    match table:
+        case {"path": str(path), "source": str(source)}:  # a [[file]] that is copied
+            tidy.setdefault("text", "")
+            if path.endswith("/"):
+                tidy["path"] = path + basename(source)
+        case {"path": str(path), "text": _}:  # a closing slash is a mistake to be named
+            tidy["path"] = path
     return tidy
 
 

@@ -8,9 +8,9 @@ from msgspec import structs
 
 from rocmpack.messages import RocmpackError, printable, suggestion
 from rocmpack.recipe.document import MAX_BYTES, Document, as_recipe, one_line, read_document
+from rocmpack.recipe.precedence import merged
 from rocmpack.recipe.problems import PACKAGE_NAME, problems_of
-from rocmpack.recipe.schema import DESCRIPTION, LISTS, Recipe, filled, name_values
-from rocmpack.tree.paths import installed
+from rocmpack.recipe.schema import DESCRIPTION, Recipe
 
 # Gives at most so many bytes of a path in the repository, or raises OSError.
 Read = Callable[[str, int], bytes]
@@ -18,9 +18,6 @@ Read = Callable[[str, int], bytes]
 MAX_BASES = 16
 MAX_LOCAL_FILE = 16 << 20
 _BUILT_IN = "builtin:"
-
-# These are steps, and the base's are done first. Of other tables the first match wins.
-_BASE_FIRST = ("edit", "move")
 
 # For each format of AMD's, the recipe that `extends = "builtin:FORMAT"` names.
 BUILT_INS = {"rpm": "rocm-bin", "deb": "rocm-deb-bin", "tarball": "rocm-tarball-bin"}
@@ -33,7 +30,13 @@ def _no_files(path: str, _limit: int) -> bytes:
 
 def parse_recipe(data: bytes, where: str, read: Read = _no_files, locked_base: str = "") -> Recipe:
     """`locked_base` is the built-in recipe that the last `bump` saw; by default, today's."""
-    return checked(_resolved(data, [where], read, locked_base), where)
+    document: Document = {}
+    for path, own in reversed(lineage(data, where, read).items()):
+        if own.get("extends", "").startswith(_BUILT_IN):
+            document = _built_in(own["extends"].removesuffix(".toml"), path, locked_base)
+        document = merged(document, own) if document else own
+        recipe = checked(document, path)  # so that a mistake is blamed on the file that has it
+    return recipe
 
 
 def has_newer_base(recipe: Recipe) -> bool:
@@ -45,24 +48,19 @@ def has_newer_base(recipe: Recipe) -> bool:
     return locked != today
 
 
-def _resolved(data: bytes, chain: list[str], read: Read, locked_base: str) -> Document:
-    """The document of the last file in `chain`, in which each file extends the next."""
-    where = chain[-1]
-    document = read_document(data, where)
-    for file in document.get("file", []):
-        if "source" in file:
-            _read_local_file(file, where, read)
-
-    base_name = document.get("extends", "").removesuffix(".toml")
-    if not base_name:
-        return document
-    if base_name.startswith(_BUILT_IN):
-        return merged(_built_in(base_name, where, locked_base), document)
-    base_path = f"recipes/{base_name}.toml"
-    base_data = _read_base(base_name, base_path, chain, read)
-    base = _resolved(base_data, [*chain, base_path], read, locked_base)
-    checked(base, base_path)  # so that a mistake is blamed on the file that has it
-    return merged(base, document)
+def lineage(data: bytes, where: str, read: Read) -> dict[str, Document]:
+    """A recipe's document by its path, and then that of each base which is not built in."""
+    documents: dict[str, Document] = {}
+    while True:
+        document = documents[where] = read_document(data, where)
+        for file in document.get("file", []):
+            if "source" in file:
+                _read_local_file(file, where, read)
+        name = document.get("extends", "").removesuffix(".toml")
+        if not name or name.startswith(_BUILT_IN):
+            return documents
+        where = f"recipes/{name}.toml"
+        data = _read_base(name, where, list(documents), read)
 
 
 def checked(document: Document, where: str) -> Recipe:
@@ -109,10 +107,15 @@ def _built_in(name: str, where: str, locked_base: str) -> Document:
     return read_document(text.encode(), name) | {"_base": text}
 
 
+def local_path(source: str) -> str:
+    """Where the source of a `[[file]]` is in the repository."""
+    return posixpath.normpath(posixpath.join("recipes", source))
+
+
 def _read_local_file(file: Document, where: str, read: Read) -> None:
     typed = file["source"]
     subject = f"{where}: the source {printable(typed)}"
-    path = posixpath.normpath(posixpath.join("recipes", typed))
+    path = local_path(typed)
     if path.split("/")[0] in ("", "..", ".git") or "\0" in path:
         hint = "copy the file into the repository, and give its path from recipes/"
         raise RocmpackError(f"{subject} is outside the repository", hint)
@@ -126,41 +129,6 @@ def _read_local_file(file: Document, where: str, read: Read) -> None:
         raise RocmpackError(message, "package a file of that size on its own")
     file["source"] = path
     file["_source_bytes"] = content
-
-
-def merged(base: Document, own: Document) -> Document:
-    # What the base took over is not what this recipe's users have.
-    result = _merged_by_key({key: base[key] for key in base if key != "follows"}, own)
-    for key in LISTS:
-        inherited = [table | {"_inherited": True} for table in _surviving(base, own, key)]
-        written = own.get(key, [])
-        result[key] = inherited + written if key in _BASE_FIRST else written + inherited
-    return result
-
-
-def _merged_by_key(base: Document, own: Document) -> Document:
-    result = base | own
-    for key in base.keys() & own.keys():
-        if isinstance(own[key], dict):
-            result[key] = _merged_by_key(base[key], own[key])
-    return result
-
-
-def _surviving(base: Document, own: Document, key: str) -> list[Document]:
-    """The base's tables that the recipe does not replace."""
-    tables: list[Document] = base.get(key, [])
-    if key == "source":
-        names = {table.get("name", "") for table in own.get("source", [])}
-        return [table for table in tables if table.get("name", "") not in names]
-    if key == "package":
-        values = name_values(own["name"])
-        names = {filled(table["name"], values) for table in own.get("package", [])}
-        return [table for table in tables if filled(table["name"], values) not in names]
-    if key in ("file", "link"):
-        written = own.get("file", []) + own.get("link", [])
-        paths = {installed(table["path"]) for table in written}
-        return [table for table in tables if installed(table["path"]) not in paths]
-    return tables
 
 
 def built_in_text(archive_format: str = "rpm") -> str:

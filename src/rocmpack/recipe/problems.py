@@ -1,6 +1,7 @@
 """What can be wrong with a recipe of the right shape. A problem is a cause and the next step."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import structs
@@ -11,17 +12,20 @@ from rocmpack.recipe.schema import (
     LISTS,
     Claim,
     Devel,
+    File,
+    Link,
     Recipe,
     Source,
     Wanted,
     filled,
     name_values,
+    placeholders_in,
     release_values,
 )
 from rocmpack.system import spdx
 from rocmpack.system.release import Release
 from rocmpack.system.rocm import is_moving_url
-from rocmpack.tree.paths import PREFIX, within
+from rocmpack.tree.paths import PREFIX, installed, shown, within
 
 Problems = Iterator[tuple[str, str]]
 
@@ -71,12 +75,14 @@ _FORMS = {
 def problems_of(recipe: Recipe) -> Problems:
     yield from _top_level_problems(recipe)
     yield from _history_problems(recipe)
+    yield from _placeholder_problems(recipe)
     if recipe.prefix:
         yield from _prefix_problems(recipe)
     yield from _range_problems(recipe)
     for source in recipe.source:
         yield from _source_problems(source)
         yield from _format_problems(source)
+    yield from _file_problems(recipe)
     yield from _path_problems(recipe)
     yield from _pattern_problems(recipe)
     yield from _content_problems(recipe)
@@ -124,9 +130,6 @@ def _prefix_problems(recipe: Recipe) -> Problems:
         yield f"{subject} is a relative path", hint
     if re.fullmatch(_SYSTEM_DIRECTORY, prefix):
         yield f"{subject} belongs to the system", hint
-    if "{" in prefix:
-        hint = "the placeholders are {version}, {series}, {release}, {name} and {stem}"
-        yield f"{subject} has an unknown placeholder", hint
     if not re.fullmatch(_DIRECTORY, prefix[1:]) or len(prefix) > MAX_PATH:
         yield f"{subject} is not a plain path", _DIRECTORY_HINT
     if within(prefix, PREFIX):
@@ -183,21 +186,38 @@ def _url_problems(url: str) -> Problems:
         yield f"{url!r} is not a usable URL", "write https://HOST/PATH; the path may hold {release}"
 
 
-def _path_problems(recipe: Recipe) -> Problems:
+def _plain_paths(recipe: Recipe) -> list[str]:
     paths = [file.path for file in recipe.file] + [link.path for link in recipe.link]
     for move in recipe.move:
         paths += [move.source, move.to]
-    for path in (*paths, *recipe.loader.export):
+    return [*paths, *recipe.loader.export]
+
+
+def _placeholder_problems(recipe: Recipe) -> Problems:
+    texts = [recipe.prefix, *_plain_paths(recipe), *(link.target for link in recipe.link)]
+    texts += [file.text for file in recipe.file if file.placeholders]
+    texts += [edit.old + edit.new for edit in recipe.edit if edit.placeholders]
+    values = recipe.values_at(_ANY_RELEASE)
+    known = ", ".join(f"{{{key}}}" for key in values)
+    for key in placeholders_in("\n".join(texts)):
+        if key not in values:
+            hint = f"use one of {known}, or write {{{{{key}}}}} for the braces themselves"
+            yield f"{{{key}}} is an unknown placeholder", hint
+
+
+def _path_problems(recipe: Recipe) -> Problems:
+    for path in _plain_paths(recipe):
         components = set(path.removeprefix("/").split("/"))
         if "\0" in path or len(path) > MAX_PATH or components & {"", ".", ".."}:
             hint = "write it from the prefix or from /, without . or .."
             yield f"{path!r} is not a plain path", hint
-    for directory in recipe.add_to_path:
+    for typed in recipe.add_to_path:
+        directory = filled(typed, recipe.values_at(_ANY_RELEASE))
         if directory.startswith("/"):
             hint = 'write a directory of the prefix, such as "lib/llvm/bin"'
-            yield f"add_to_path has {directory!r}, which is outside the prefix", hint
+            yield f"add_to_path has {typed!r}, which is outside the prefix", hint
         if not re.fullmatch(_DIRECTORY, directory) or len(directory) > MAX_PATH:
-            yield f"{directory!r} cannot stand in add_to_path", _DIRECTORY_HINT
+            yield f"{typed!r} cannot stand in add_to_path", _DIRECTORY_HINT
 
 
 def _pattern_problems(recipe: Recipe) -> Problems:
@@ -211,12 +231,25 @@ def _pattern_problems(recipe: Recipe) -> Problems:
         yield "a pattern is empty", 'remove it, or write "**" if you mean all of ROCm'
 
 
-def _content_problems(recipe: Recipe) -> Problems:
+def _file_problems(recipe: Recipe) -> Problems:
     for file in recipe.file:
+        if file.path.endswith("/"):
+            yield f"the file {file.path} has a directory's path", "add the file's name to it"
+        if file.placeholders and file.source:
+            hint = "put its content in text, or remove placeholders"
+            yield f"the file {file.path} is copied as it is, so it can have no placeholders", hint
         if "\0" in file.text:
             yield f"the text of {file.path} holds a NUL character", "use source for binary data"
         if file.text and file.source:
             yield f"the file {file.path} has both text and source", "remove one of them"
+
+
+def _content_problems(recipe: Recipe) -> Problems:
+    tables: list[File | Link] = [*recipe.file, *recipe.link]
+    own = [(installed(table.path), table.releases) for table in tables if not table.inherited]
+    for (path, _), count in Counter(own).items():
+        if count > 1:
+            yield f"{count} tables make {shown(path)}", "keep one, or give each its own releases"
     for link in recipe.link:
         if "\0" in link.target or not link.target:
             yield f"the link {link.path} has no usable target", "write the path that it leads to"
@@ -292,7 +325,7 @@ def _name_problems(name: str) -> Problems:
     if not PACKAGE_NAME.fullmatch(name):
         hint = "use up to 100 lower-case letters, digits and . _ + -"
         if "{" in name:
-            hint = "the placeholders are {name}, {stem} and, with per, {gpu}"
+            hint = "a name outlasts the release, so it takes {name}, {stem} and, with per, {gpu}"
         yield f"{name!r} is not a package name", hint
 
 

@@ -5,8 +5,9 @@ default. A key that starts with an underscore is not typed: reading the recipe f
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
@@ -20,13 +21,25 @@ Names = Annotated[tuple[str, ...], Meta(min_length=1)]
 PackageFormat = Literal["arch", "rpm"]
 DESCRIPTION = "ROCm, the GPU compute stack, repacked from AMD's rpms"
 ALL_GPUS = "multiarch"  # AMD's name for the tarball that has every family
+_BRACES = re.compile(r"\$\{\{?\w+\} | \{(?P<escaped>\{\w+\})\} | \{(?P<key>\w+)\}", re.VERBOSE)
 
 
 def filled(text: str, values: Mapping[str, str]) -> str:
-    """The text with each `{key}` replaced by its value. Other braces stay."""
-    for key, value in values.items():
-        text = text.replace("{" + key + "}", value)
-    return text
+    """`{key}` gives its value and `{{key}}` gives `{key}`. `${key}` and other braces stay."""
+    return _BRACES.sub(lambda found: found["escaped"] or values.get(found["key"], found[0]), text)
+
+
+def placeholders_in(text: str) -> list[str]:
+    return [found["key"] for found in _BRACES.finditer(text) if found["key"]]
+
+
+def filled_in(value: Any, values: Mapping[str, str]) -> Any:
+    """The same for a key's value of any type."""
+    if isinstance(value, str):
+        return filled(value, values)
+    if isinstance(value, tuple):
+        return tuple(filled_in(item, values) for item in value)
+    return value.with_values(values) if isinstance(value, Table) else value
 
 
 def release_values(release: Release) -> dict[str, str]:
@@ -38,12 +51,20 @@ def name_values(name: str) -> dict[str, str]:
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
+    def with_values(self, values: Mapping[str, str]) -> Self:
+        """This table with its placeholders filled in."""
+        keys = set(self.__struct_fields__) - set(self._literal_keys())
+        return structs.replace(self, **{key: filled_in(getattr(self, key), values) for key in keys})
+
+    def _literal_keys(self) -> tuple[str, ...]:
+        return ()
 
 
 class Ranged(Table, frozen=True, kw_only=True):
     releases: str = ""
     inherited: bool = field(default=False, name="_inherited")  # written in a base
+    # An heir has a table for the same path or package, but only in some releases.
+    overridden: bool = field(default=False, name="_overridden")
 
 
 class Source(Ranged, frozen=True):
@@ -76,11 +97,10 @@ class Source(Ranged, frozen=True):
         """This source with the release and the GPU family filled in."""
         values = release_values(release) | {"family": family}
         names = {
-            key: tuple(filled(name, values) for name in getattr(self, key))
-            for key in ("rpms", "debs", "tarballs", "optional", "skip")
+            key: filled_in(getattr(self, key), values)
+            for key in ("url", "rpms", "debs", "tarballs", "optional", "skip")
         }
-        url = filled(self.url, values)
-        return structs.replace(self, releases="", inherited=False, url=url, **names)
+        return structs.replace(self, releases="", inherited=False, **names)
 
     @property
     def is_shared(self) -> bool:
@@ -109,6 +129,10 @@ class File(Ranged, frozen=True):
     executable: bool = False
     source: str = ""  # instead of text; once read, relative to the repository
     source_bytes: bytes = field(default=b"", name="_source_bytes")
+    placeholders: bool = False
+
+    def _literal_keys(self) -> tuple[str, ...]:
+        return ("source",) if self.placeholders else ("source", "text")
 
     @property
     def content(self) -> bytes:
@@ -124,6 +148,10 @@ class TextEdit(Ranged, frozen=True):
     paths: Names
     old: str = field(name="replace")
     new: str = field(name="with")
+    placeholders: bool = False
+
+    def _literal_keys(self) -> tuple[str, ...]:
+        return () if self.placeholders else ("old", "new")
 
 
 class Conflict(Ranged, frozen=True):
@@ -165,15 +193,6 @@ class LoaderChoice(Table, frozen=True):
 
 class Additions(Table, frozen=True):
     """Changes to a package's derived metadata. An item that starts with `!` is taken away."""
-
-    def with_values(self, values: Mapping[str, str]) -> Self:
-        changes: dict[str, object] = {}
-        for key, value in structs.asdict(self).items():
-            if isinstance(value, str):
-                changes[key] = filled(value, values)
-            else:
-                changes[key] = tuple(filled(item, values) for item in value)
-        return structs.replace(self, **changes)
 
 
 class ArchAdditions(Additions, frozen=True):
@@ -221,6 +240,9 @@ class Claim(Ranged, frozen=True):
     arch: ArchAdditions = ArchAdditions()
     rpm: RpmAdditions = RpmAdditions()
 
+    def _literal_keys(self) -> tuple[str, ...]:
+        return ("name", "description", "arch", "rpm")  # these wait until the GPU is known
+
 
 class Follows(Table, frozen=True):
     """The hand-written package that users have, and that the recipe takes over."""
@@ -266,10 +288,24 @@ class Recipe(Table, frozen=True):
     prefix: str = ""  # empty for /opt/rocm
     add_to_path: tuple[str, ...] = ()  # directories of the prefix, after bin
     base: str = field(default="", name="_base")  # the text of the built-in recipe that it rests on
+    written: "Recipe | None" = field(default=None, name="_written")  # before `at_release`
 
     @property
     def path(self) -> str:
         return f"recipes/{self.name}.toml"
+
+    @property
+    def stamped(self) -> "Recipe":
+        """What the stamps in `out/` hold a digest of. They have never held overridden tables."""
+        recipe = self.written or self
+        lists = {
+            key: tuple(table for table in getattr(recipe, key) if not table.overridden)
+            for key in ("file", "link", "package")
+        }
+        return structs.replace(recipe, **lists)
+
+    def values_at(self, release: Release) -> dict[str, str]:
+        return name_values(self.name) | release_values(release)
 
     def builds(self, package_format: PackageFormat) -> bool:
         return package_format in self.formats
@@ -296,7 +332,7 @@ class Recipe(Table, frozen=True):
         return list(first.values())
 
     def prefix_at(self, release: Release) -> str:
-        return filled(self.prefix, name_values(self.name) | release_values(release)) or PREFIX
+        return filled(self.prefix, self.values_at(release)) or PREFIX
 
     def waives(self, release: Release, rule: str, subject: str) -> bool:
         return any(waiver.covers(rule, subject) for waiver in in_force(self.waiver, release))

@@ -1,0 +1,107 @@
+"""One rule for placeholders, and no table that takes a directory's place unsaid."""
+
+import pytest
+
+from rocmpack.recipe.schema import filled
+from support.project import Project
+
+RECIPE = """
+[arch]
+message = "{name} {version} is in ${name} or {{name}}"
+
+[[move]]
+from = "share/tool-{series}"
+to = "share/tool"
+
+[[rule]]
+paths = ["share/notes-{version}"]
+role = "drop"
+
+[[file]]
+path = "share/{stem}-{release}"
+text = "print(f'{name}')"
+
+[[file]]
+path = "share/{{version}}"
+text = "ROCm {version}, ${version}, {{version}}, { a; }"
+placeholders = true
+
+[[file]]
+path = "bin/"
+source = "files/helper"
+
+[[link]]
+path = "share/current"
+target = "{stem}-{release}"
+
+[[edit]]
+paths = ["share/template"]
+replace = "{version}"
+with = "{series}"
+
+[[edit]]
+paths = ["share/template"]
+replace = "rocm-{version}"
+with = "rocm-{series}"
+placeholders = true
+
+[expect]
+paths = ["share/{stem}-{release}"]
+"""
+FILES = {
+    "bin/tool": "tool",
+    "share/tool-6.1/a": "a",
+    "share/notes-6.1.0": "notes",
+    "share/template": "{version} rocm-6.1.0\n",
+}
+
+
+@pytest.fixture(scope="module")
+def pinned(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("placeholders"))
+    (project.root / "recipes/files").mkdir(parents=True)
+    (project.root / "recipes/files/helper").write_text("{version}")
+    project.bump(FILES, tables=RECIPE)
+    return project
+
+
+@pytest.fixture(scope="module")
+def staged(pinned):
+    return pinned.staged()
+
+
+def test_paths_and_patterns_are_filled_in(pinned, staged):
+    assert staged["share/current"] == "-> trial-6.1"
+    assert "share/tool/a" in staged
+    assert "share/notes-6.1.0" not in staged
+    assert pinned.findings() == set()
+
+
+def test_contents_are_filled_in_only_on_request(staged):
+    assert staged["share/trial-6.1"] == b"print(f'{name}')"
+    assert staged["share/{version}"] == b"ROCm 6.1.0, ${version}, {version}, { a; }"
+    assert staged["share/template"] == b"{series} rocm-6.1\n"
+
+
+def test_message_follows_the_same_rule(pinned):
+    script = (pinned.out / "trial-bin.install").read_text()
+    assert "trial-bin 6.1.0 is in ${name} or {name}" in script
+
+
+def test_local_file_goes_into_a_directory_that_is_named_with_a_slash(staged):
+    assert staged["bin/helper"] == b"{version}"
+    assert staged["bin/tool"] == b"tool"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{a}{a}", "{b}{b}"),
+        ("{{a}} {{other}}", "{a} {other}"),
+        ("${a} ${{a}} ${{ a }}", "${a} ${{a}} ${{ a }}"),
+        ('{"x": {"y": {b}}}', '{"x": {"y": 1}}'),
+        ("{other} {a,b} {}", "{other} {a,b} {}"),
+    ],
+)
+def test_text_is_filled_in_once(text, expected):
+    assert filled(text, {"a": "{b}", "b": "1"}) == expected
