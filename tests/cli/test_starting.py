@@ -19,6 +19,7 @@ HANDWRITTEN = """\
 # Maintainer: Name <old@example.invalid>
 pkgname=old-bin
 pkgver=6.1.0
+pkgrel=3
 epoch=1
 pkgdesc="ROCm by hand"
 url=https://example.invalid/rocm#readme
@@ -127,7 +128,7 @@ def test_workflows_install_from_where_rocmpack_came_unless_that_is_private(
 def test_init_from_a_pkgbuild_gives_a_recipe_that_bumps(project):
     (project.root / "PKGBUILD").write_text(HANDWRITTEN)
     said = project.run("init", "--from", "PKGBUILD").stdout
-    for expected in ("package():", "fix.patch", "rocmpack bump 6.1"):
+    for expected in ("fix.patch", "rocmpack bump 6.1"):
         assert expected in said
     assert recipe_of(project, "old-bin") == {
         "name": "old-bin",
@@ -135,6 +136,8 @@ def test_init_from_a_pkgbuild_gives_a_recipe_that_bumps(project):
         "description": "ROCm by hand",
         "homepage": "https://example.invalid/rocm",
         "epoch": 1,
+        "follows": {"version": "1:6.1.0-3", "packages": ["old-bin"]},
+        "devel": {"merge": True},
         "source": {
             "url": "https://repo.radeon.com/rocm/rhel9/{release}/main",
             "rpms": ["rocblas", "rocm-core{version}"],

@@ -1,5 +1,6 @@
 """init --from, on the shapes that hand-written PKGBUILDs of ROCm have."""
 
+import re
 import tomllib
 
 import pytest
@@ -12,6 +13,18 @@ STABLE = "https://stable.repo.amd.com/rocm/core"
 APT = "https://repo.radeon.com/rocm/apt"
 TARBALL = "therock-dist-linux-multiarch-$pkgver.tar.gz"
 DRIVER = "https://repo.radeon.com/amdgpu/6.1/ubuntu/pool/main/libdrm-amdgpu1_2.4-1.22.04_amd64.deb"
+MIGRAPHX = "https://stable.repo.amd.com/rocm/migraphx/tarball/amdrocm10-migraphx-2.19.0.tar.gz"
+RVS = "https://stable.repo.amd.com/rocm/extras/rvs/packages/ubuntu2604"
+ADD_ONS = f"{MIGRAPHX} {RVS}/pool/main/amdrocm10-rvs_1.7.112-1077_amd64.deb"
+NAMED = [
+    {
+        "name": "migraphx",
+        "url": MIGRAPHX.rpartition("/")[0],
+        "tarballs": ["amdrocm10-migraphx-2.19.0.tar.gz"],
+    },
+    {"name": "rvs", "url": RVS, "debs": ["amdrocm10-rvs"]},
+]
+ROCM = f"{STABLE}/tarball/{TARBALL}"
 
 
 def write(project, sources, pkgver="6.1.0", more=""):
@@ -109,13 +122,12 @@ def test_metadata_is_carried_over_unless_it_is_derived_or_wrong(project):
     assert recipe["arch"] == {
         "depends": ["python-yaml"],
         "optdepends": ["clinfo: list platforms"],
-        "provides": ["rocm={version}", "amdrocm-base={version}"],
+        "provides": ["rocm={version}", "amdrocm-base={version}", "hip-dev={version}"],
         "conflicts": ["rocm<6"],
         "replaces": ["rocm-old-bin"],
         "backup": ["etc/profile.d/trial-bin.sh"],
     }
     assert "conflicts: rocm-gfx110X-bin (no Arch package has such a name)" in said
-    assert "--pkgrel 3" in said
     project.publish_tarballs(Tarball(LICENCE))
     project.run("bump", "6.1")
     assert "\tprovides = rocm=6.1.0\n" in (project.out / ".SRCINFO").read_text()
@@ -124,7 +136,7 @@ def test_metadata_is_carried_over_unless_it_is_derived_or_wrong(project):
 def test_value_that_a_recipe_cannot_hold_is_left_behind(project):
     odd = "url=www.amd.com\ndepends=('two words')"
     recipe, said = adopted(project, f"{STABLE}/tarball/{TARBALL}", more=odd)
-    assert recipe.keys() == {"name", "source"}
+    assert not recipe.keys() & {"homepage", "arch"}
     assert "homepage: a recipe cannot hold www.amd.com" in said
 
 
@@ -147,9 +159,137 @@ def test_pkgbuild_saved_on_windows_gives_the_same_recipe(project):
         (DRIVER, "belongs to AMD's driver"),
         ("https://example.invalid/rocblas_4.1-1_amd64.deb", "not in an apt repository's pool"),
         (f"{STABLE}/tarball/therock-dist-linux-multiarch-10.1.0a20260823.tar.gz", "a ROCm release"),
-        ("https://stable.repo.amd.com/x/amdrocm10-migraphx-2.19.0.tar.gz", "a ROCm release"),
+        ("https://example.invalid/tool-2.19.0.tar.gz", "a ROCm release"),
     ],
 )
 def test_pkgbuild_that_cannot_be_taken_over_is_refused_with_the_cause(project, sources, cause):
     write(project, sources)
     assert cause in project.refused("init", "--from", "PKGBUILD")
+
+
+PEOPLE = """
+# Maintainer: First <first@example.invalid>
+# Co-Maintainer:  Second  <second@example.invalid>
+#maintainer: Third
+# Former maintainer: Fourth
+# Contributor: Fifth <fifth@example.invalid>
+"""
+
+
+def test_everyone_is_carried_over(project):
+    recipe, _ = adopted(project, ROCM, more=PEOPLE)
+    assert recipe["maintainer"] == "First <first@example.invalid>"
+    assert recipe["co_maintainers"] == ["Second <second@example.invalid>", "Third"]
+    assert recipe["contributors"] == ["Fourth", "Fifth <fifth@example.invalid>"]
+
+
+@pytest.mark.parametrize(
+    ("more", "published", "epoch"),
+    [
+        ("", "6.1.0-2", 0),
+        ("epoch=2", "2:6.1.0-2", 2),
+        ("pkgver=6.1", "6.1-2", 0),
+        ("pkgver=24.10.60100 epoch=1", "1:24.10.60100-2", 2),
+    ],
+)
+def test_published_version_is_remembered_and_can_be_passed(project, more, published, epoch):
+    recipe, _ = adopted(project, ROCM, more=more)
+    assert recipe["follows"] == {"version": published, "packages": ["trial-bin"]}
+    assert recipe.get("epoch", 0) == epoch
+
+
+SPLIT = """
+pkgbase=trial
+pkgname=(trial-dev trial-bin trial-gfx110x-bin trial-doc-bin rocblas-bin trial-odd-bin)
+package_trial-dev() {
+  pkgdesc="The headers"
+  depends=("trial-bin=$pkgver" cmake)
+}
+"""
+
+
+def test_each_package_keeps_its_name_or_is_said_to_end(project):
+    recipe, said = adopted(project, ROCM, more=SPLIT)
+    assert recipe["devel"] == {
+        "name": "trial-dev",
+        "description": "The headers",
+        "arch": {"depends": ["cmake"]},
+    }
+    assert recipe["package"] == [
+        {"name": "trial-gfx110x-bin", "gfx": ["gfx110x"]},
+        {"name": "trial-doc-bin", "paths": ["share/doc"]},
+        {"name": "rocblas-bin", "libraries": ["librocblas.so"]},
+    ]
+    assert recipe["follows"]["packages"][0] == "trial-bin"
+    assert "trial-odd-bin" in recipe["follows"]["packages"]
+    assert "the package trial-odd-bin: until a [[package]] claims" in said
+    assert "The pkgbase was trial and is now trial-bin" in said
+
+
+PACKAGE = """
+package() {
+  mkdir -p "$pkgdir"/{opt,usr/bin}
+  cp -a opt/. "$pkgdir/opt/"
+  ln -s /opt/rocm-$pkgver/bin/rocminfo "$pkgdir/usr/bin/rocminfo"
+  echo kfd > "$pkgdir/etc/modules-load.d/rocm.conf"
+  echo /opt/rocm/lib > "$pkgdir/etc/ld.so.conf.d/rocm.conf"
+  install -Dm644 rocm.sh "$pkgdir/etc/profile.d/rocm.sh"
+  install -Dm644 70-kfd.rules -t "$pkgdir/usr/lib/udev/rules.d"
+  sed -i s/python2/python3/ opt/rocm/bin/*
+}
+"""
+PROFILE = """\
+export ROCM_PATH=/opt/rocm
+export PATH="$PATH:$ROCM_PATH/bin:${ROCM_PATH}/llvm/bin"
+export LD_LIBRARY_PATH=/opt/rocm/lib64
+# export PATH=/opt/rocm/old
+append_path '/opt/rocm/core/libexec'
+"""
+
+
+def test_what_the_functions_make_is_carried_over_or_named_by_its_line(project):
+    (project.root / "rocm.sh").write_text(PROFILE)
+    recipe, said = adopted(project, f"{ROCM} rocm.sh", more=PACKAGE)
+    assert recipe["add_to_path"] == ["llvm/bin", "libexec"]
+    assert recipe["link"] == [{"path": "/usr/bin/rocminfo", "target": "/opt/rocm/bin/rocminfo"}]
+    assert recipe["file"] == [{"path": "/etc/modules-load.d/rocm.conf", "text": "kfd\n"}]
+    named = re.findall(r"line \d+, (\S+ \S+ \S+)", said)
+    assert named == [
+        "install -Dm644 rocm.sh",
+        "install -Dm644 70-kfd.rules",
+        "sed -i s/python2/python3/",
+    ]
+
+
+def test_downloads_from_other_places_become_named_sources(project):
+    recipe, said = adopted(project, f"{ADD_ONS} {ROCM}", pkgver="10.1.0")
+    assert recipe["source"][1:] == NAMED
+    assert "package" not in recipe
+    assert "from elsewhere" not in said
+
+
+@pytest.mark.parametrize(
+    ("depends", "host"), [("ocl-icd", "rocm-bin"), ("'my-rocm-bin>=10'", "my-rocm-bin")]
+)
+def test_add_on_becomes_a_separate_package_of_its_rocm(project, depends, host):
+    write(project, ADD_ONS, "10.1.0", f"depends=({depends})\nprovides=(migraphx rvs)")
+    said = project.run("init", "--from", "PKGBUILD").stdout
+    recipe = tomllib.loads((project.root / f"recipes/{host}.toml").read_text())
+    assert recipe["source"] == NAMED
+    assert recipe["package"] == [
+        {
+            "name": "trial-bin",
+            "sources": ["migraphx", "rvs"],
+            "separate": True,
+            "arch": {"provides": ["rvs={version}"]},
+        }
+    ]
+    assert "publish only the clone of trial-bin" in said
+    assert "Next: rocmpack bump 10.1" in said
+
+
+def test_add_on_for_a_recipe_that_exists_gives_the_tables_to_add(project):
+    project.run("init", "rocm-bin")
+    write(project, ADD_ONS, "10.1.0")
+    tables = project.refused("init", "--from", "PKGBUILD").partition("add this to it:")[2]
+    assert tomllib.loads(tables)["source"] == NAMED

@@ -34,7 +34,10 @@ def _shipped_names(_context: click.Context, _parameter: click.Parameter, start: 
     help="Start from a recipe that ships with rocmpack, such as rocm-split-bin or opencl-amd.",
 )
 @click.option(
-    "--from", "pkgbuild", type=options.EXISTING_FILE, help="Start from a hand-written PKGBUILD."
+    "--from",
+    "pkgbuild",
+    type=options.EXISTING,
+    help="Take over a hand-written PKGBUILD, or an AUR clone that export wrote.",
 )
 @click.option(
     "--for",
@@ -72,12 +75,13 @@ def init(
     if gfx:
         steps.keep_gpus(draft, gfx)
     with workspace.writing():
-        recipe = steps.add_recipe(workspace, draft)
-        _add_files(workspace, steps.ci_files() if ci else {}, [recipe])
+        written = steps.add_recipe(workspace, draft)
+        _add_files(workspace, steps.ci_files() if ci else {}, written)
     if draft.left_behind:
         console.answer(["Not carried over:"])
         console.answer(f"  {printable(line)}" for line in draft.left_behind)
-    choice = f" --recipe {Path(recipe).stem}" if len(workspace.names()) > 1 else ""
+    console.answer(map(printable, draft.advice))
+    choice = f" --recipe {Path(written[0]).stem}" if len(workspace.names()) > 1 else ""
     console.say([f"Next: rocmpack bump {draft.release or 'latest'}{choice}"])
 
 

@@ -10,21 +10,25 @@ from pathlib import Path
 import tomlkit
 from msgspec import Struct
 from tomlkit import TOMLDocument
-from tomlkit.items import Array
 
+from rocmpack.formats.bash.pkgbuild import load_pkgbuild, texts_beside
+from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.messages import RocmpackError
 from rocmpack.needs.application import Application, NeedKind, read_application
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
+from rocmpack.recipe.standalone import IN_CLONE, as_toml
 from rocmpack.render.template import fill
 from rocmpack.repo.atomic import write_files
 from rocmpack.repo.workspace import BUILT_IN, Workspace
+from rocmpack.system.release import read_release
 from rocmpack.takeover.adopt import adopt
+from rocmpack.takeover.clone import restore
 from rocmpack.tree.entry import library_stem
 
-_LONGEST_LIST = 80
 _BITCODE = "amdgcn/bitcode"
 # Over https, what stands before an @ is a secret.
 _REACHABLE_URL = re.compile(r"(https://|ssh://(\w+@)?)[\w:./~+-]+")
+_ADOPTED = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
 _WANTED = """
 # Only these are packaged, with what they link and open, and their data.
 {keep}
@@ -44,28 +48,17 @@ class Draft(Struct):
     document: TOMLDocument
     release: str = ""  # the one to pin first, if there is reason to prefer one
     left_behind: list[str] = []
+    advice: list[str] = []
+    local_files: dict[str, bytes] = {}
+    add_on: str = ""  # the tables that a recipe of the same name could take instead
 
     def append(self, text: str) -> None:
         self.document = tomlkit.parse(self.document.as_string() + text)
 
 
-def as_toml(settings: Mapping[str, object]) -> str:
-    document = tomlkit.parse(tomlkit.dumps(settings))
-    _break_long_lists(document)
-    return tomlkit.dumps(document)
-
-
-def _break_long_lists(value: object) -> None:
-    if isinstance(value, Array):
-        value.multiline(len(value.as_string()) > _LONGEST_LIST)
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            _break_long_lists(inner)
-
-
-def start(name: str | None, source: str | None, like: str | None, pkgbuild: Path | None) -> Draft:
-    if pkgbuild:
-        draft = _from_pkgbuild(pkgbuild)
+def start(name: str | None, source: str | None, like: str | None, origin: Path | None) -> Draft:
+    if origin:
+        draft = _from_pkgbuild(origin / "PKGBUILD" if origin.is_dir() else origin, name)
     elif like is not None:
         draft = Draft(tomlkit.parse(shipped_text(like)))
     else:
@@ -76,12 +69,21 @@ def start(name: str | None, source: str | None, like: str | None, pkgbuild: Path
     return draft
 
 
-def _from_pkgbuild(path: Path) -> Draft:
-    adopted = adopt(path)
-    text = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
-    text += as_toml({"name": BUILT_IN} | adopted.settings)
-    release = adopted.release.directory if adopted.release else ""
-    return Draft(tomlkit.parse(text), release, adopted.left_behind)
+def _from_pkgbuild(path: Path, name: str | None) -> Draft:
+    if not path.is_file():
+        raise RocmpackError(f"{path.parent} has no PKGBUILD", "give a PKGBUILD or an AUR clone")
+    pkgbuild = load_pkgbuild(path)
+    if path.name == "PKGBUILD" and path.with_name(IN_CLONE).is_file():
+        document, local_files = restore(path.parent, pkgbuild)
+        release = read_release(pkgbuild.first("pkgver"))
+        return Draft(document, release.directory if release else "", local_files=local_files)
+
+    adopted = adopt(Handwritten(pkgbuild, texts_beside(path, pkgbuild)), str(path), name)
+    document = tomlkit.parse(_ADOPTED + as_toml(adopted.settings))
+    if follows := document.get("follows"):
+        follows.comment("what users have now; every version will be above it")
+    directory = adopted.release.directory if adopted.release else ""
+    return Draft(document, directory, adopted.left_behind, adopted.advice, add_on=adopted.add_on)
 
 
 def keep_gpus(draft: Draft, gfx: Sequence[str]) -> None:
@@ -118,14 +120,24 @@ def _named(applications: Sequence[Application], *kinds: NeedKind) -> list[str]:
     return sorted({name for application in applications for name in application.named(*kinds)})
 
 
-def add_recipe(workspace: Workspace, draft: Draft) -> str:
-    """Check a new recipe and write it. Returns its path."""
+def add_recipe(workspace: Workspace, draft: Draft) -> list[str]:
+    """Check a new recipe and write it. Returns its path, and those of its local files."""
     text = draft.document.as_string()
-    path = parse_recipe(text.encode(), "the new recipe").path
-    if not add_missing(workspace, {path: text}):
+    recipe = parse_recipe(text.encode(), "the new recipe", lambda path, _: draft.local_files[path])
+    if os.path.lexists(workspace.root / recipe.path):
         hint = "give the new recipe another name, or remove that one"
-        raise RocmpackError(f"{path} exists already", hint)
-    return path
+        if draft.add_on:
+            hint = f"if that is the ROCm that the add-on is for, add this to it:\n{draft.add_on}"
+        raise RocmpackError(f"{recipe.path} exists already", hint)
+    files = {recipe.path: text.encode()}
+    for path, content in draft.local_files.items():
+        file = workspace.root / path
+        if not os.path.lexists(file):
+            files[path] = content
+        elif not file.is_file() or file.read_bytes() != content:
+            raise RocmpackError(f"{path} exists already, with other content", "move it away")
+    write_files({workspace.root / path: content for path, content in files.items()})
+    return list(files)
 
 
 def add_missing(workspace: Workspace, files: Mapping[str, str]) -> list[str]:

@@ -17,6 +17,7 @@ from rocmpack.plan.slim import drops_the_rest
 from rocmpack.plan.split import split
 from rocmpack.plan.unpack import Unpacked, unpack
 from rocmpack.plan.uses import Uses, reachable
+from rocmpack.recipe.precedence import at_release
 from rocmpack.recipe.schema import Claim, Recipe
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
@@ -82,6 +83,7 @@ class Plan(Struct, frozen=True):
 
 
 def make_plan(recipe: Recipe, lock: Lock) -> Plan:
+    recipe = at_release(recipe, lock.release)
     unpacked = unpack(recipe, lock, lock.pins.archives)
     draft, edits = shape(recipe, lock, unpacked)
     claims = Claims(draft)

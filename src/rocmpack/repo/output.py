@@ -32,7 +32,7 @@ def checkout_of(workspace: Workspace, plan: Plan) -> Checkout:
         plan.recipe,
         plan.lock,
         outputs=outputs,
-        inputs=digest_of((plan.recipe, plan.lock.pins.document)),
+        inputs=digest_of((plan.recipe.stamped, plan.lock.pins.document)),
         clones=clones_of(workspace.root, plan.recipe.name, workspace.names()),
         shared_names=_shared_names(workspace, plan),
     )

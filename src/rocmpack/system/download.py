@@ -7,9 +7,9 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from rocmpack.data import load
-from rocmpack.system.release import Release, read_release, release_of_rpm
+from rocmpack.system.release import Release, read_release, release_of_rpm, under_usual_prefix
 from rocmpack.tree.entry import ArchiveFormat
-from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.paths import PREFIX, basename, parent
 
 _LONGEST_FILENAME = 255
 _NAME = r"(?P<name>.+?)(?:[-_](?P<version>\d[^-_]*)(?:-(?P<build>[^_]+?))?)?"
@@ -33,6 +33,10 @@ class OpenclLoader(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Conventions(Struct, frozen=True, forbid_unknown_fields=True):
     driver_marks: tuple[str, ...]
+    add_on_marks: tuple[str, ...]
+    first_with_add_ons: str
+    repack_name: str
+    claims: dict[str, dict[str, list[str]]]
     arch_names: dict[str, str]
     suites: dict[str, str]
     unnamed_suites: dict[str, str]
@@ -72,9 +76,18 @@ class Download(Struct, frozen=True):
         return any(mark in self.url for mark in conventions().driver_marks)
 
     @property
+    def is_add_on(self) -> bool:
+        return any(mark in self.url for mark in conventions().add_on_marks)
+
+    @property
+    def root(self) -> str:
+        """What a source names it by."""
+        return self.filename if self.format == "tarball" else self.name
+
+    @property
     def release(self) -> Release | None:
         """By the file's name, or else by its directory."""
-        if self.is_driver:
+        if self.is_driver or self.is_add_on:
             return None
         if self.format == "tarball":
             return read_release(self.version) if self.name.startswith("therock-") else None
@@ -82,6 +95,11 @@ class Download(Struct, frozen=True):
             return release
         directories = self.repository.partition("/rocm/")[2].split("/")
         return next(filter(None, map(read_release, directories)), None)
+
+
+def in_usual_layout(path: str) -> str:
+    """A path of AMD's layouts, or of a repack that calls the prefix `core`, under /opt/rocm."""
+    return re.sub(rf"^{PREFIX}/core(?=/|$)", PREFIX, under_usual_prefix(path))
 
 
 def read_download(url: str, is_binary_package: bool = False) -> Download | None:

@@ -188,6 +188,17 @@ def load_pkgbuild(path: Path) -> Pkgbuild:
         return read_pkgbuild(file.read(MAX_BYTES + 1), str(path))
 
 
+def texts_beside(path: Path, pkgbuild: Pkgbuild) -> dict[str, str]:
+    """Its .SRCINFO, and those of its local sources that may be a loader entry or a profile."""
+    local = [source.filename for source in pkgbuild.sources() if not source.url]
+    texts = {}
+    for name in (".SRCINFO", *local):
+        file = path.parent / name
+        if name.endswith((".SRCINFO", ".conf", ".sh")) and file.is_file():
+            texts[name] = file.read_text("utf-8-sig", errors="replace")
+    return texts
+
+
 def read_pkgbuild(data: bytes, where: str) -> Pkgbuild:
     if len(data) > MAX_BYTES:
         hint = "give a PKGBUILD, a package or a directory"

@@ -29,7 +29,7 @@ _SIGNATURES = (".sig", ".sign", ".asc")
 
 class Handwritten(Struct, frozen=True):
     pkgbuild: Pkgbuild
-    beside: Mapping[str, str]  # the text of its .SRCINFO and local .conf sources, where they exist
+    beside: Mapping[str, str]  # the text of its .SRCINFO and of some local sources, by name
 
     def problem(self, variable: str, subject: str, message: str, hint: str) -> Problem:
         """A problem at the line that sets a variable."""

@@ -10,8 +10,8 @@ from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.lint.contents import Contents, Origin
 from rocmpack.lint.rule import Finding, Problem, Problems, rule
 from rocmpack.lint.rules.handwritten import Handwritten
-from rocmpack.system.download import conventions
-from rocmpack.system.release import read_release, under_usual_prefix
+from rocmpack.system.download import conventions, in_usual_layout
+from rocmpack.system.release import read_release
 from rocmpack.system.rocm import is_private_directory
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import installed
@@ -35,11 +35,11 @@ _LISTED_DIRECTORY = re.compile(r"""(?:(?<=\s)["']?|(?<=\\n))(/opt/[^\s"'\\;|>]+)
 _WORD = r"[^\s<>|;&]+"
 _LINK = re.compile(rf"ln\s+-\w*s\w*\s+(?P<target>{_WORD})\s+(?P<path>{_WORD})")
 _ECHO = re.compile(rf"echo\s+(?P<text>{_WORD})\s*>>?\s*(?P<path>{_WORD})")
-_PKGDIR = "<pkgdir>"
+PKGDIR = "<pkgdir>"
 
 
 def contents_shown(facts: Handwritten) -> Contents:
-    entries = {entry.path: entry for _, entry in _made_by_commands(facts.pkgbuild)}
+    entries = {entry.path: entry for _, entry in made_by_commands(facts.pkgbuild)}
     add_directories(entries, list(entries))
     archives = [
         Origin(download.name, download.version, download.build)
@@ -51,7 +51,7 @@ def contents_shown(facts: Handwritten) -> Contents:
 
 def located(finding: Finding, facts: Handwritten) -> Finding:
     """A content rule's finding, at the line that shows it."""
-    lines = {entry.path: line for line, entry in _made_by_commands(facts.pkgbuild)}
+    lines = {entry.path: line for line, entry in made_by_commands(facts.pkgbuild)}
     line = lines.get(finding.subject) or facts.line_of(SHOWN_BY_TEXT[finding.rule])
     return structs.replace(finding, line=line)
 
@@ -68,17 +68,17 @@ def _packages(pkgbuild: Pkgbuild) -> Iterator[Origin]:
         yield Origin(name, version if is_told else "", build, tuple(requires), conflicts)
 
 
-def _made_by_commands(pkgbuild: Pkgbuild) -> Iterator[tuple[int, Entry]]:
+def made_by_commands(pkgbuild: Pkgbuild) -> Iterator[tuple[int, Entry]]:
     """The links and one-line files that plain commands make in a package."""
-    variables = {**pkgbuild.variables, "pkgdir": [_PKGDIR]}
+    variables = {**pkgbuild.variables, "pkgdir": [PKGDIR]}
     for line, command in pkgbuild.commands():
         found = _LINK.fullmatch(command) or _ECHO.fullmatch(command)
         if not found:
             continue
         words = {key: expand_value(word, variables) for key, word in found.groupdict().items()}
         destination = words.pop("path")
-        if destination.startswith(f"{_PKGDIR}/") and is_known(destination):
-            path = re.sub("/+", "/", destination.removeprefix(_PKGDIR))
+        if destination.startswith(f"{PKGDIR}/") and is_known(destination):
+            path = re.sub("/+", "/", destination.removeprefix(PKGDIR))
             if "target" in words:
                 yield line, Entry(path, "link", target=words["target"])
             elif is_known(words["text"]):
@@ -93,7 +93,7 @@ def shadowing_loader_entry(facts: Handwritten) -> Problems:
     """
     with_opencl = set(_opencl_directories(facts))
     for line, directory in _loader_entries(facts):
-        usual = under_usual_prefix(directory).replace("/opt/rocm/core/", "/opt/rocm/")
+        usual = in_usual_layout(directory)
         if is_private_directory(usual):
             message = f"{directory} has bundled system libraries, such as libLLVM, libomp or libdrm"
             hint = "leave it out; ROCm's own programs find it by RUNPATH"
@@ -123,15 +123,15 @@ def _loader_entries(facts: Handwritten) -> Iterator[tuple[int, str]]:
     for line, command in facts.pkgbuild.commands():
         if "ld.so.conf" not in command or re.match(r"(rm|sed|grep)\b", command):
             continue
-        text = re.sub(r"(?m)^\s*#.*", "", _written_by(facts, command))
+        text = re.sub(r"(?m)^\s*#.*", "", written_by(facts, command))
         for directory in dict.fromkeys(_LISTED_DIRECTORY.findall(text)):
             if is_known(directory) and ".conf" not in directory:
                 yield line, directory.rstrip("/")
 
 
-def _written_by(facts: Handwritten, command: str) -> str:
+def written_by(facts: Handwritten, command: str) -> str:
     """A command with its variables filled in, and the text of the local files that it names."""
-    variables = facts.pkgbuild.variables
+    variables = {**facts.pkgbuild.variables, "pkgdir": [PKGDIR]}
     command = _VARIABLE.sub(lambda found: expand_value(found[0], variables), command)
-    named = [name for name in facts.beside if name.endswith(".conf") and name in command]
+    named = [name for name in facts.beside if name in command]
     return "\n".join([command, *(facts.beside[name] for name in named)])
