@@ -182,7 +182,7 @@ class Project:
     def staged(self, *options):
         """What `stage` writes, with paths from /opt/rocm or from the root."""
         target = self.base / f"stage{len(list(self.base.glob('stage*')))}"
-        self.run("stage", target, *options)
+        assert self.run("stage", target, *options, status=None).returncode < 2
         return {
             ("/" + path).removeprefix("/opt/rocm/"): content
             for path, content in snapshot(target).items()
