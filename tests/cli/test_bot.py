@@ -1,12 +1,16 @@
+import os
 import shutil
 
 import pytest
 import yaml
 
-from rpmkit import Rpm
+from rpmkit import Rpm, link
 from support.bot import BRANCH, WORKFLOW, Forge
 from support.project import LICENCE, of_release
 from support.tools import run
+from tarkit import Tarball
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -28,6 +32,8 @@ def test_workflows_pass_actionlint_and_ask_for_the_least(project):
     assert workflow["permissions"] == {}
     assert job["permissions"] == {"contents": "write", "pull-requests": "write"}
     assert [step for step in job["steps"] if "${{" in step.get("run", "")] == []
+    actions = [step["uses"] for step in job["steps"] if "uses" in step]
+    assert actions == ["actions/checkout@v6", "actions/setup-python@v6"]  # on Node 24
 
 
 def test_one_pull_request_follows_the_newest_release(project, forge):
@@ -88,12 +94,90 @@ def test_pull_request_that_could_not_be_opened_is_tried_again(project, forge):
     assert len(forge.pull_requests) == 1
 
 
-def test_maintainers_commit_on_the_branch_is_not_overwritten(project, forge):
-    release(project, "6.2")
-    forge.run_bot()
+def commit_as_person(project, forge):
     clone = forge.clone("--branch", BRANCH)
     project.run("render", "--next-release", cwd=clone)
     project.git("-C", clone, "commit", "-qam", "Mine")
+    # The bot's name on a later commit does not make the branch its own again.
+    bot = "user.email=41898282+github-actions[bot]@users.noreply.github.com"
+    project.git("-C", clone, "-c", bot, "commit", "-q", "--allow-empty", "-m", "Later")
     project.git("-C", clone, "push", "-q")
+    return forge.git("rev-parse", BRANCH)
+
+
+def test_persons_commit_stays_while_the_pull_request_is_open_and_after(project, forge):
+    release(project, "6.2")
     forge.run_bot()
-    assert forge.git("log", "-1", "--format=%s", BRANCH) == "Mine\n"
+    theirs = commit_as_person(project, forge)
+    assert "left as it is" in forge.run_bot().stdout
+    forge.end_pull_request()
+    assert "stays so" in forge.run_bot().stdout
+    assert len(forge.pull_requests) == 1
+
+    release(project, "6.3")
+    forge.run_bot()
+    assert [request["state"] for request in forge.pull_requests] == ["CLOSED", "OPEN"]
+    assert "pkgver=6.3.0" in forge.git("show", f"{BRANCH}-2:out/trial-bin/PKGBUILD")
+    assert forge.git("rev-parse", BRANCH) == theirs
+
+
+def test_closed_pull_request_stays_closed_without_its_branch_and_as_main_moves(project, forge):
+    release(project, "6.2")
+    forge.run_bot()
+    forge.end_pull_request()
+    project.run("render", "--next-release")
+    forge.push()
+    forge.run_bot()
+    forge.git("branch", "-D", BRANCH)
+    forge.run_bot()
+    assert len(forge.pull_requests) == 1
+    assert BRANCH not in forge.branches()
+
+
+def test_error_that_only_bump_and_diff_see_fails_the_job(project):
+    project.bump({"share/a/b": "a", "share/c/b": "a"})
+    forge = Forge(project)
+    release(project, "6.2", {"share/a": link("c"), "share/c/b": "a"})
+    forge.run_bot(status=1)
+    [request] = forge.pull_requests
+    assert "rocmpack bump found errors in trial-bin:\n\n    error[" in request["body"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "heading"),
+    [
+        ((1, "failed load libx.so"), 1, "rocmpack test for trial-bin"),
+        ((2, "error: the packages take 30 GB"), 0, "rocmpack test was skipped for trial-bin"),
+    ],
+)
+def test_result_of_the_test_is_in_the_pull_request(project, forge, answer, status, heading):
+    release(project, "6.2")
+    forge.run_bot(status=status, test=answer)
+    assert f"{heading}:\n\n    {answer[1]}\n" in forge.pull_requests[0]["body"]
+
+
+def test_recipes_take_the_disk_in_turn_and_one_that_fails_stops_no_other(project):
+    project.publish(*(Rpm(name, LICENCE) for name in ("first", "lost", "second")))
+    for name in ("first", "lost", "second"):
+        project.name = f"{name}-bin"
+        project.write_recipe([name])
+        project.run("bump", "6.1", "--recipe", project.name)
+    forge = Forge(project)
+    project.publish(
+        *(of_release("6.2", name, LICENCE) for name in ("first", "second")), release="6.2"
+    )
+    forge.run_bot(status=2)
+    assert forge.test_calls == [[["--recipe", "first-bin"], 1], [["--recipe", "second-bin"], 1]]
+    [request] = forge.pull_requests
+    assert "rocmpack bump 6.2.0 failed for lost-bin" in request["body"]
+    assert "Update second-bin" in request["body"]
+
+
+def test_new_date_of_a_tarball_is_recorded_once(project, server):
+    tarball = Tarball(LICENCE)
+    project.bump_tarball(tarball)
+    forge = Forge(project)
+    os.utime(project.tarball_directory / tarball.filename, (1_700_000_000, 1_700_000_000))
+    forge.run_bot()
+    assert forge.pull_requests[0]["title"] == "trial-bin: note the new date of AMD's files"
+    assert project.run("outdated", cwd=forge.clone("--branch", BRANCH)).stderr.count("\n") == 1

@@ -26,15 +26,40 @@ options = dict(zip(sys.argv, sys.argv[1:]))
 if verb == os.environ.get("GH_FAILS"):
     sys.exit("gh: not permitted")
 if verb == "list":
-    subprocess.run(["jq", "-r", options["--jq"]], input=json.dumps(requests), text=True, check=True)
+    states = {"open": ["OPEN"], "closed": ["CLOSED", "MERGED"]}[options["--state"]]
+    keys = options["--json"].split(",")
+    listed = [
+        {key: request[key] for key in keys}
+        for request in requests
+        if request["state"] in states and request["head"] == options["--head"]
+    ]
+    subprocess.run(["jq", "-r", options["--jq"]], input=json.dumps(listed), text=True, check=True)
     sys.exit()
 if verb == "create":
     requests.append({"number": len(requests) + 1, "isCrossRepository": False, "writes": 0})
+    requests[-1] |= {"state": "OPEN", "head": options["--head"]}
 request = requests[int(sys.argv[3]) - 1 if verb == "edit" else -1]
 request["title"] = options["--title"]
 request["body"] = Path(options["--body-file"]).read_text()
 request["writes"] += 1
 state.write_text(json.dumps(requests))
+"""
+
+# Answers `rocmpack test` as the test says, and notes which archives were on the disk for it.
+ROCMPACK = """\
+import json, os, sys
+from pathlib import Path
+
+if sys.argv[1] == "test" and "TEST_ANSWER" in os.environ:
+    cached = Path(os.environ["ROCMPACK_CACHE"]).glob("rpms/" + "?" * 64)
+    archives = {path.stat().st_ino for path in (*cached, *Path("out").rglob("*.rpm"))}
+    with open(os.environ["TEST_CALLS"], "a") as calls:
+        print(json.dumps([sys.argv[2:], len(archives)]), file=calls)
+    status, text = json.loads(os.environ["TEST_ANSWER"])
+    print(text, file=sys.stderr if status == 2 else sys.stdout)
+    sys.exit(status)
+from rocmpack.cli import main
+main()
 """
 
 
@@ -47,10 +72,11 @@ class Forge:
         self.remote = project.base / "origin.git"
         self._state = project.base / "pull-requests.json"
         self._state.write_text("[]")
+        self._calls = project.base / "test-calls"
         self._programs = project.base / "bin"
         self._programs.mkdir()
         self._add_program("gh", GH)
-        self._add_program("rocmpack", "from rocmpack.cli import main\nmain()\n")
+        self._add_program("rocmpack", ROCMPACK)
 
         project.run("init", "--ci")
         project.commit()
@@ -59,6 +85,16 @@ class Forge:
     @property
     def pull_requests(self):
         return json.loads(self._state.read_text())
+
+    @property
+    def test_calls(self):
+        """The arguments of each `rocmpack test`, with the number of archives on the disk."""
+        return list(map(json.loads, self._calls.read_text().splitlines()))
+
+    def end_pull_request(self, state="CLOSED"):
+        requests = self.pull_requests
+        requests[-1]["state"] = state
+        self._state.write_text(json.dumps(requests))
 
     def push(self):
         self.project.commit()
@@ -76,7 +112,10 @@ class Forge:
         self.project.git("clone", "-q", *options, self.remote.as_uri(), directory)
         return directory
 
-    def run_bot(self, status=0, **environment):
+    def run_bot(self, status=0, test=(0, "all passed"), **environment):
+        """`test` is the status and the output of `rocmpack test`, or None to run the real one."""
+        if test:
+            environment |= {"TEST_ANSWER": json.dumps(test), "TEST_CALLS": str(self._calls)}
         checkout = self.clone("--depth=1")
         workflow = yaml.safe_load((checkout / WORKFLOW).read_text())
         script = workflow["jobs"]["bump"]["steps"][-1]["run"]
