@@ -6,6 +6,7 @@ import pytest
 
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_names
 from rocmpack.system.release import Release
+from rpmkit import Rpm, publish
 
 OLD_HOST = "https://repo.amd.com/rocm"
 RPMS = f'url = "{OLD_HOST}/packages-multi-arch/rhel9/x86_64"\nrpms = ["amdrocm-core-sdk{{series}}"]'
@@ -53,11 +54,15 @@ def test_shipped_recipe_gives_no_warning(project, shipped):
     assert warnings_of(project) == []
 
 
-def test_outdated_warns_even_when_quiet_and_keeps_its_status(project):
+def test_outdated_looks_where_amd_went_and_warns_even_when_quiet(project):
     old = f'[[source]]\nreleases = ">=7.14"\n{RPMS}\nunsigned = true\n[[source]]'
     project.bump({})
     project.recipe_file.write_text(project.recipe_file.read_text().replace("[source]", old))
-    done = project.run("outdated", "--quiet", "--format", "json")
-    assert "ends at 7.14" in done.stderr
+    assert "ends at 7.14" in project.refused("outdated")
+
+    sdk = Rpm("amdrocm-core-sdk10.1", version="10.1.0")
+    publish(project.mirror / "rocm/core/packages/rhel9/x86_64", [sdk])
+    done = project.run("outdated", "--quiet", "--format", "json", status=1)
     assert "stable.repo.amd.com" in done.stderr
+    assert json.loads(done.stdout)["newer"] == ["10.1.0"]
     assert "ends at 7.14" in json.loads(done.stdout)["warnings"][0]

@@ -36,6 +36,9 @@ class Handler(SimpleHTTPRequestHandler):
         else:
             super().do_HEAD()
 
+    def send_error(self, code, *details):
+        super().send_error(self.server.absent if code == 404 else code, *details)
+
     def locate(self):
         self.path = urlsplit(self.path).path  # a proxy is asked for the whole URL
         self.file = Path(self.translate_path(self.path.removeprefix("/moved")))
@@ -55,7 +58,9 @@ class Handler(SimpleHTTPRequestHandler):
         if not self.file.is_file() or not self.server.validator:
             return {}
         if self.server.validator == "ETag":
-            return {"ETag": f'"{hashlib.md5(self.file.read_bytes()).hexdigest()}"'}
+            return {
+                "ETag": f'"{hashlib.md5(self.file.read_bytes() + self.server.etag_salt).hexdigest()}"'
+            }
         return {"Last-Modified": self.date_time_string(self.file.stat().st_mtime)}
 
     def send(self, data, status=200, length=None, **headers):
@@ -136,6 +141,8 @@ class Server(ThreadingHTTPServer):
         self.victim = ".rpm"
         self.pages = {}  # a fault or a page's bytes, for every request of a path
         self.validator = "Last-Modified"  # or "ETag", or none
+        self.etag_salt = b""  # changes every ETag, as uploading the same bytes again may
+        self.absent = 404  # the answer for a file that is not there
         self.knows_head = True
         self.requests = []  # the path and Range of each GET
         self.logins = set()

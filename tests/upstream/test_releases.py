@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import shutil
 import sys
 
 import pytest
@@ -159,6 +160,61 @@ def test_portal_in_place_of_another_source_is_no_all_clear(project, server):
     server.pages["/all/repodata/repomd.xml"] = page_of("terms")
     assert "not repository metadata" in project.refused("outdated")
     assert "not repository metadata" in project.refused("bump", "latest")
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_absent_source_of_later_releases_is_no_all_clear(project, server, status):
+    server.absent = status
+    offer(project, "6.1")
+    offer_shared(project)
+    shutil.rmtree(project.mirror / "all")
+    project.run("bump", "latest")
+    assert "cannot tell whether a release is newer" in project.refused("outdated")
+    project.publish(of_release("6.2", "part"), release="6.2")
+    assert "passed over a source" in project.run("outdated", status=1).stderr
+
+
+def test_optional_files_may_be_absent_by_403(project, server):
+    server.absent = 403
+    project.bump_debs({"a": "a"})  # there is no InRelease, no Release.gpg and no latest
+    project.run("bump", "latest")
+    assert "this source has 6.1" in project.refused("bump", "6.2")
+
+
+def test_release_whose_archives_are_renamed_is_named(project):
+    offer_shared(project, "7.14.0")
+    project.run("bump", "7.14")
+    rpmkit.publish(project.mirror / "all", [Rpm("rocm-sdk10.0", version="10.0.0")])
+    assert project.run("outdated", status=1).stdout == "10.0.0\n"
+
+
+def test_end_of_the_classic_tree_is_not_the_end_of_rocm(project):
+    offer(project, "7.2")
+    project.run("bump", "7.2")
+    assert "ends at 7.2" in project.refused("outdated")
+    sdk = Rpm("amdrocm-core-sdk10.1", version="10.1.0")
+    rpmkit.publish(project.mirror / "rocm/core/packages/rhel9/x86_64", [sdk])
+    done = project.run("outdated", status=1)
+    assert done.stdout == "10.1.0\n"
+    assert "ends at 7.2" in done.stderr
+
+
+def test_releases_hold_a_recipe_to_a_series(project, server):
+    offer(project, "6.1", "6.1.2", "6.2")
+    project.publish(of_release("6.2", "rocm-core"), release="latest")
+    project.write_recipe(["part"], source='unsigned = true\nreleases = "==6.1.*"')
+    project.run("bump", "6.1")
+    assert project.run("outdated", status=1).stdout == "6.1.2\n"
+    assert "latest is ROCm 6.1.2" in project.run("bump", "latest").stderr
+    assert "nothing is newer within ==6.1.*" in project.run("outdated").stderr
+    assert "its sources cover ==6.1.*" in project.refused("bump", "6.2")
+
+
+def test_stale_lock_is_not_called_unchanged(project):
+    offer(project, "6.1")
+    project.run("bump", "6.1")
+    project.write_recipe(["part", "other"])
+    assert "no republished file was looked for" in project.run("outdated").stderr
 
 
 def test_newer_release_counts_even_if_the_pinned_one_was_withdrawn(project, server):

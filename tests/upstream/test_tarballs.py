@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -57,15 +58,42 @@ def test_unchanged_tarball_is_not_downloaded_again(project, server, validator, h
     assert snapshot(project.root) == before
 
 
-def test_tarball_with_only_a_new_date_changes_nothing_and_is_fetched_once(project, server):
+def republished(project):
+    return json.loads(project.run("outdated", "--format", "json").stdout)["republished"]
+
+
+@pytest.mark.parametrize("news", ["Last-Modified", "ETag"])
+def test_bump_ends_the_news_of_a_tarball_that_has_the_same_bytes(project, server, news):
+    server.validator = news
     publish(project, OLD)
     project.run("bump", "6.1")
-    before = snapshot(project.root)
+    pkgbuild = (project.out / "PKGBUILD").read_text()
     publish(project, OLD, day=2)
+    server.etag_salt = b"another"
+    assert republished(project) == [OLD.filename]
+
     project.run("bump", "6.1")
+    shutil.rmtree(project.cache)
+    assert republished(project) == []
     project.run("bump", "6.1")
     assert len(server.ranges(".tar.gz")) == 2
-    assert snapshot(project.root) == before
+    assert (project.out / "PKGBUILD").read_text() == pkgbuild
+    project.run("lint")
+
+
+def test_new_date_in_a_directory_is_no_news(project):
+    project.env["ROCMPACK_MIRROR"] = str(project.mirror)
+    publish(project, OLD)
+    project.run("bump", "6.1")
+    publish(project, OLD, day=2)
+    assert republished(project) == []
+
+
+def test_server_that_tells_nothing_of_a_tarball_gives_no_all_clear(project, server):
+    server.validator = ""
+    publish(project, OLD)
+    project.run("bump", "6.1")
+    assert "does not tell whether it replaced" in project.run("outdated", "--quiet").stderr
 
 
 @pytest.mark.parametrize("way", ["Last-Modified", "ETag", "no validator", "no HEAD", "directory"])
@@ -121,13 +149,13 @@ def test_dry_run_tells_the_size_and_downloads_nothing(project, server):
 
 
 @pytest.mark.parametrize("page", ["script", "links"])
-def test_nightlies_tests_and_other_families_are_no_releases(project, page):
+def test_nightlies_tests_and_candidates_are_no_releases(project, page):
     project.publish_tarballs(
         *(Tarball(FILES, version=version) for version in ("6.1.0", "6.9.0", "6.10.0")),
         Tarball(version="7.0.0a20260823"),
         Tarball(version="7.1.0rc1"),
         Tarball(family="multiarch-tests", version="7.2.0"),
-        Tarball(family="gfx1151", version="7.3.0"),
+        Tarball(version="7.3.0-rc2"),
     )
     if page == "links":
         (project.tarball_directory / "index.html").unlink()
@@ -152,6 +180,48 @@ def test_family_is_that_of_the_chosen_gpus(project, gfx, family):
     project.write_recipe([TARBALL_NAME], f"[slim]\ngfx = {gfx}", key="tarballs", source="")
     printed = project.run("bump", "6.1", "--dry-run").stdout
     assert printed == f"therock-dist-linux-{family}-6.1.0.tar.gz\n"
+
+
+@pytest.mark.parametrize(
+    "filename",
+    [
+        "therock-dist-linux-gfx1151-6.2.0.tar.gz",
+        "therock-dist-linux-multiarch-6.2.0.tar.zst",
+        "rocm-6.2.0-linux-multiarch.tar.gz",
+    ],
+)
+def test_release_whose_tarball_is_renamed_or_dropped_is_named(project, filename):
+    publish(project, OLD)
+    project.run("bump", "6.1")
+    (project.tarball_directory / "index.html").unlink()
+    (project.tarball_directory / filename).write_bytes(b"")
+    assert project.run("outdated", status=1).stdout == "6.2.0\n"
+    assert f"it has only {filename}" in project.refused("bump", "latest")
+
+
+def test_missing_file_is_the_same_news_by_403_as_by_404(project, server):
+    publish(project, OLD)
+    by_404 = project.refused("bump", "6.2")
+    server.absent = 403
+    assert project.refused("bump", "6.2") == by_404.replace("answered 404", "answered 403")
+
+
+@pytest.mark.parametrize("tables", ["", '[keep]\npaths = ["kept"]'])
+def test_tarball_that_holds_another_release_is_an_error(project, tables):
+    files = FILES | {".info/version": "10.3.0\n"}
+    project.bump_tarball(Tarball(files, version="10.3.0"), tables=tables)
+    project.bump_tarball(Tarball(files, version="10.4.0"), tables=tables, status=1)
+    assert ("mixed-releases", "releases") in project.findings()
+
+
+def test_unchanged_tarball_is_scanned_again_if_its_lock_lacks_facts(project, server):
+    publish(project, OLD)
+    project.run("bump", "6.1")
+    pins = project.lock / "pins.toml"
+    pins.write_text(re.sub(r"facts = \d+\n", "", pins.read_text()))
+    shutil.rmtree(project.cache)
+    project.run("bump", "6.1")
+    assert len(server.ranges(".tar.gz")) == 2
 
 
 def test_missing_family_names_those_that_the_release_has(project):

@@ -1,23 +1,101 @@
 """What AMD has published since a recipe was pinned. No archive is downloaded."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from rocmpack.lock.pins import Pins
-from rocmpack.recipe.schema import Recipe
-from rocmpack.system.release import parse_release
+from rocmpack.lock.pins import Pin, PinnedSource, Pins
+from rocmpack.lock.stale import source_at, title_of
+from rocmpack.messages import RocmpackError, some
+from rocmpack.recipe.moved import EndedSource, ended_source
+from rocmpack.recipe.parse import built_in_text, parse_recipe
+from rocmpack.recipe.schema import Recipe, digest_of
+from rocmpack.system.release import Release, last_in, parse_release
+from rocmpack.upstream.indexes.repository import Offer
 from rocmpack.upstream.releases import Catalogue
+from rocmpack.upstream.transport.cache import sighting_of
+from rocmpack.upstream.transport.connection import NotFoundError
 from rocmpack.upstream.transport.gather import Gatherer
 
 
 class Outlook(Struct, frozen=True):
     recipe: str
     pinned: str
+    held_to: str  # the range that the recipe keeps to, if it has an end
     newer: list[str]  # oldest first
     republished: list[str]  # pinned files that have changed; looked for only if nothing is newer
+    warnings: dict[str, str]  # each with its hint
 
 
 def outlook_of(recipe: Recipe, pins: Pins, gatherer: Gatherer) -> Outlook:
+    release = parse_release(pins.release)
     catalogue = Catalogue(recipe, gatherer)
-    newer = catalogue.newer_than(parse_release(pins.release))
-    republished = [] if newer else catalogue.replaced(pins)
-    return Outlook(recipe.name, pins.release, list(map(str, newer)), republished)
+    if ended := ended_source(recipe, release):
+        newer = _newer_elsewhere(catalogue, pins, ended)
+    else:
+        newer = catalogue.newer_than(release)
+    outlook = Outlook(recipe.name, pins.release, _bound(recipe), list(map(str, newer)), [], {})
+    if ended:
+        outlook.warnings[ended.message] = ended.hint
+    if not newer:
+        for pinned in pins.sources:
+            _check_pins(pinned, release, catalogue, outlook)
+    if outlook.republished:
+        message = f"AMD has republished files of {release}: {some(outlook.republished)}"
+        outlook.warnings[message] = f"run rocmpack bump {release} to see what changed in them"
+    return outlook
+
+
+def _bound(recipe: Recipe) -> str:
+    highest = max((source.releases for source in recipe.main_sources), key=last_in)
+    return highest if last_in(highest) < last_in("") else ""
+
+
+def _newer_elsewhere(catalogue: Catalogue, pins: Pins, ended: EndedSource) -> list[Release]:
+    """Where a source has ended, the built-in recipe knows where AMD went on."""
+    built_in = parse_recipe(built_in_text(pins.main.format).encode(), "the built-in recipe")
+    later = [
+        source for source in built_in.source if last_in(source.releases) >= ended.first_elsewhere
+    ]
+    recipe = structs.replace(catalogue.recipe, source=(*later, *catalogue.recipe.source))
+    try:
+        return Catalogue(recipe, catalogue.gatherer).newer_than(parse_release(pins.release))
+    except RocmpackError as error:
+        raise RocmpackError(f"{error.message}\n{ended.message}", ended.hint) from error
+
+
+def _check_pins(
+    pinned: PinnedSource, release: Release, catalogue: Catalogue, outlook: Outlook
+) -> None:
+    """Add the files that the index, or a tarball's server, now describes otherwise."""
+    unseen = f"run rocmpack bump {release}, which compares the files themselves"
+    source = source_at(catalogue.recipe, release, pinned.name)
+    if source is None or digest_of(source) != pinned.digest:
+        cause = f"{title_of(pinned.name)} has changed since the lock was written"
+        outlook.warnings[f"{cause}, so no republished file was looked for"] = unseen
+        return
+    try:
+        offers = catalogue.repository_of(source, release).offers()
+    except NotFoundError:  # an add-on that is withdrawn
+        offers = []
+    offer_at = {offer.location: offer for offer in offers}
+    untold = []
+    for pin in pinned.archives:
+        offer = offer_at.get(pin.location)
+        url = f"{pinned.url}/{pin.location}"
+        is_same = offer is not None and _is_same(pin, offer, url, catalogue.gatherer)
+        if is_same is None:
+            untold.append(pin.filename)
+        elif not is_same:
+            outlook.republished.append(pin.filename)
+    if untold:
+        outlook.warnings[f"the server does not tell whether it replaced {some(untold)}"] = unseen
+
+
+def _is_same(pin: Pin, offer: Offer, url: str, gatherer: Gatherer) -> bool | None:
+    """None if only a download could tell."""
+    sighting = sighting_of(pin)
+    if offer.checksum and offer.checksum.algorithm == "sha256":
+        return offer.checksum.digest == pin.sha256
+    if gatherer.is_unchanged(url, offer.stamp, sighting):
+        return True
+    is_remote = gatherer.transport.connection.is_remote
+    return None if is_remote and not offer.stamp.contradicts(sighting.stamp) else False

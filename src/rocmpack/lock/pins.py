@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.lock.inventory import Edited, format_inventory, parse_inventory
 from rocmpack.lock.published import Earlier
 from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.system.release import Release, parse_release
@@ -19,6 +19,7 @@ from rocmpack.tree.entry import ArchiveFormat, Entry
 from rocmpack.tree.paths import basename
 
 SCHEMA = 3
+FACTS = 1  # rises when scanning learns more; 1 is what CMake files, .pc files and headers name
 PINS = "pins.toml"
 BASE = "base.toml"
 LOCK_FILES = (PINS, BASE, "files/*.tsv", "scripts/*.txt")
@@ -89,6 +90,8 @@ class PinnedSource(_Record, frozen=True, kw_only=True):
     fingerprint: str = ""
     skipped: tuple[str, ...] = ()
     gfx: tuple[str, ...] = ()  # the archives of other GPUs than these were left out
+    # The archive that has each CMake package or .pc module that the pinned ones ask for and lack.
+    elsewhere: dict[str, _Name] = {}
     rpm: tuple[Pin, ...] = ()
     deb: tuple[Pin, ...] = ()
     tarball: tuple[Pin, ...] = ()
@@ -141,6 +144,18 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
     history: tuple[Change, ...] = ()  # the earlier versions, newest first
     separate: dict[_Name, tuple[Change, ...]] = {}  # each separate build's versions, by pkgbase
     earlier: tuple[Earlier, ...] = ()  # published packages whose users must be carried over
+    facts: int = 0  # the `FACTS` of the rocmpack that scanned the archives
+    edits: dict[str, Edited] = {}  # what each [[edit]] finds, by a digest of it and its files
+
+    def __post_init__(self) -> None:
+        names = [source.name for source in self.sources]
+        if self.main.name or len(set(names)) < len(names):
+            raise ValueError("each source but the first needs a name of its own")
+        if len(self._source_by_archive) < len(self.archives):
+            raise ValueError("two archives have one name")
+
+    def source_named(self, name: str) -> PinnedSource | None:
+        return next((source for source in self.sources if source.name == name), None)
 
     @property
     def sources(self) -> tuple[PinnedSource, ...]:
@@ -163,9 +178,7 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
 
     @property
     def noun(self) -> str:
-        """What a message calls one of the archives."""
-        formats = {source.format for source in self.sources}
-        return formats.pop() if len(formats) == 1 else "archive"
+        return noun_for(source.format for source in self.sources)
 
     @property
     def document(self) -> dict[str, Any]:
@@ -214,6 +227,7 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
             history=history,
             separate=old.separate,
             earlier=old.earlier,
+            edits=old.edits,
         )
 
 
@@ -267,6 +281,12 @@ class Lock(Struct, frozen=True):
 
 class TornLockError(RocmpackError):
     """The lock's files do not belong together, as after an interrupted update or a bad merge."""
+
+
+def noun_for(formats: Iterable[ArchiveFormat]) -> str:
+    """What a message calls one of several archives."""
+    distinct = set(formats)
+    return distinct.pop() if len(distinct) == 1 else "archive"
 
 
 def text_digest(text: str) -> str:

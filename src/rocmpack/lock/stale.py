@@ -7,9 +7,9 @@ from rocmpack.recipe.schema import Recipe, Source, digest_of
 from rocmpack.system.release import Release, parse_release
 
 
-def source_at(recipe: Recipe, release: Release) -> Source | None:
+def source_at(recipe: Recipe, release: Release, name: str = "") -> Source | None:
     """The recipe's source for a release, with the release and the GPU family filled in."""
-    source = recipe.source_for(release)
+    source = recipe.source_for(release, name)
     return source.at(release, tarball_family(recipe.slim.gfx, release)) if source else None
 
 
@@ -27,12 +27,12 @@ def is_settled(soname: str, recipe: Recipe, release: Release) -> bool:
 def staleness(recipe: Recipe, pins: Pins) -> str:
     """Why the pins no longer follow from the recipe; empty if they do."""
     release = parse_release(pins.release)
-    source = source_at(recipe, release)
-    pinned = pins.main
-    if source is None or digest_of(source) != pinned.digest:
-        return _source_change(recipe, source, pinned)
-    if pinned.gfx and not (recipe.slim.gfx and set(recipe.slim.gfx) <= set(pinned.gfx)):
-        return f"{recipe.path} asks for more GPUs than the lock has ({some(pinned.gfx)})"
+    for pinned in pins.sources:
+        if cause := _change_in(pinned, recipe, release):
+            return cause
+    for source in recipe.named_sources_for(release):
+        if pins.source_named(source.name) is None:
+            return f"{recipe.path} has the source {source.name}, which the lock lacks"
     for pin in pins.archives:
         if pin.needed_for and is_settled(pin.needed_for, recipe, release):
             return f"{pin.name} was pinned for {pin.needed_for}, which {recipe.path} now settles"
@@ -41,8 +41,21 @@ def staleness(recipe: Recipe, pins: Pins) -> str:
     return ""
 
 
-def _source_change(recipe: Recipe, source: Source | None, pinned: PinnedSource) -> str:
+def _change_in(pinned: PinnedSource, recipe: Recipe, release: Release) -> str:
+    source = source_at(recipe, release, pinned.name)
+    if source is None and pinned.name:
+        return f"the lock has the source {pinned.name}, which {recipe.path} no longer uses"
     tarballs = [pin.filename for pin in pinned.tarball]
-    if source and tarballs and not set(source.tarballs) <= set(tarballs):
-        return f"{recipe.path} asks for {some(source.tarballs)}, but the lock has {some(tarballs)}"
-    return f"the source in {recipe.path} has changed since the lock was written"
+    if source is None or digest_of(source) != pinned.digest:
+        if source and tarballs and not set(source.tarballs) <= set(tarballs):
+            asked = some(source.tarballs)
+            return f"{recipe.path} asks for {asked}, but the lock has {some(tarballs)}"
+        return f"{title_of(pinned.name)} in {recipe.path} has changed since the lock was written"
+    asked_gpus = set(recipe.slim.gfx)
+    if pinned.gfx and not (asked_gpus and asked_gpus <= set(pinned.gfx)):
+        return f"{recipe.path} asks for more GPUs than the lock has ({some(pinned.gfx)})"
+    return ""
+
+
+def title_of(source_name: str) -> str:
+    return f"the source {source_name}".rstrip()

@@ -77,7 +77,22 @@ def coded_release(version: str) -> Release | None:
 
 def release_of_rpm(name: str, version: str) -> Release | None:
     """The release that an rpm or a deb belongs to. Those named `amdrocm` have it as version."""
-    return read_release(version) if name.startswith("amdrocm") else coded_release(version)
+    return _named_release(name, version) or (
+        read_release(version) if name.startswith("amdrocm") else coded_release(version)
+    )
+
+
+def release_of_add_on(name: str, version: str) -> Release | None:
+    """The release that it was built for, if it says. Its version is otherwise its own."""
+    if found := re.search(r"rocm([0-9.]+)$", version):  # 2.17.0.rocm10.0.0
+        return read_release(found[1])
+    return _named_release(name, version) or coded_release(version)
+
+
+def _named_release(name: str, version: str) -> Release | None:
+    """As in amdrocm-blas10.1, whose version is 10.1.0."""
+    release = read_release(version)
+    return release if release and "rocm" in name and release.series in name else None
 
 
 def upstream_prefix(path: str) -> str:

@@ -5,20 +5,21 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from rocmpack.lock.pins import Pin, Pins
 from rocmpack.lock.stale import source_at
 from rocmpack.messages import RocmpackError, some
-from rocmpack.recipe.schema import Recipe, Source, digest_of
-from rocmpack.system.release import Release, last_in, parse_release, read_release
+from rocmpack.recipe.schema import Recipe, Source
+from rocmpack.system.release import Release, last_in, parse_release, read_release, release_of_add_on
 from rocmpack.upstream.indexes.repository import Offer, Repository
-from rocmpack.upstream.indexes.tarballs import TarballDirectory, releases_among
-from rocmpack.upstream.transport.connection import NotFoundError, Stamp
+from rocmpack.upstream.indexes.tarballs import TarballDirectory, is_tarball, release_in
+from rocmpack.upstream.transport.connection import NotFoundError
 from rocmpack.upstream.transport.gather import Gatherer
 
 _CHECK_LISTING = "check the URL, the mirror if one is set, and whether a proxy asks for a login"
 
 
 class Catalogue:
+    """Only the unnamed sources say which releases there are."""
+
     def __init__(self, recipe: Recipe, gatherer: Gatherer) -> None:
         self.recipe = recipe
         self.gatherer = gatherer
@@ -28,11 +29,11 @@ class Catalogue:
     def release_named(self, typed: str) -> Release:
         return self._latest() if typed.strip().lower() == "latest" else parse_release(typed)
 
-    def source_of(self, release: Release) -> Source:
+    def source_of(self, release: Release, name: str = "") -> Source:
         """The source for a release, filled in."""
-        if source := source_at(self.recipe, release):
+        if source := source_at(self.recipe, release, name):
             return source
-        ranges = " and ".join(source.releases for source in self.recipe.source)
+        ranges = " and ".join(source.releases for source in self.recipe.main_sources)
         hint = f"its sources cover {ranges}; choose one of those releases, or add a source"
         raise RocmpackError(f"{self.recipe.path} has no source for release {release}", hint)
 
@@ -42,12 +43,18 @@ class Catalogue:
                 return TarballDirectory(source, release, self._transport)
             return self._indexed(source)
         except NotFoundError as error:
+            if source.name:
+                raise self._lacking(source, release, error.message) from error
             raise self._unknown(release, error.message) from error
 
     def offers_of(self, repository: Repository, source: Source, release: Release) -> list[Offer]:
         """One repository may hold every release."""
         offers = repository.offers()
-        if source.format == "tarball" or not self._template_of(release).is_shared:
+        if source.format == "tarball":
+            return offers
+        if source.name:
+            return _fittest(offers, release)
+        if not self._template_of(release).is_shared:
             return offers
         offered = _releases_of(offers)
         if offered and release not in offered:
@@ -55,51 +62,46 @@ class Catalogue:
         return [offer for offer in offers if _belongs_to(offer, release)]
 
     def newer_than(self, release: Release) -> list[Release]:
-        """An empty answer is only given on listings that were really seen."""
-        own_source = self.recipe.source_for(release)
-        sources = [source for source in self.recipe.source if last_in(source.releases) > release]
+        """An empty answer is only given if every place that could have one was really seen."""
+        sources = [
+            source for source in self.recipe.main_sources if last_in(source.releases) > release
+        ]
         found: set[Release] = set()
-        absent: dict[Source, NotFoundError] = {}
+        absent = []
         for source in sources:
             try:
                 found |= self._offered(source)
             except NotFoundError as error:
-                absent[source] = error
-        newer = sorted(later for later in found if later > release)
-        if not newer and own_source in sources and release not in found:
-            raise absent.get(own_source) or self._unproven(own_source, f"the pinned {release}")
-        if absent and len(absent) == len(sources):
-            raise next(iter(absent.values()))
-        self._pass_over(absent.values())
-        return newer
+                absent.append(error)
+        if newer := sorted(later for later in found if later > release):
+            self._pass_over(absent)
+            return newer
+        if absent:
+            message = f"cannot tell whether a release is newer than {release}: {absent[0].message}"
+            hint = f"{absent[0].hint}; to stay with what there is, limit the sources' releases"
+            raise RocmpackError(message, hint)
+        own_source = self.recipe.source_for(release)
+        if own_source and own_source in sources and release not in found:
+            raise self._unproven(own_source, f"the pinned {release}")
+        return []
 
     def _latest(self) -> Release:
         found: set[Release] = set()
         absent = []
-        sources = sorted(self.recipe.source, key=lambda source: last_in(source.releases))
+        sources = sorted(self.recipe.main_sources, key=lambda source: last_in(source.releases))
         while sources and not (found and max(found) >= last_in(sources[-1].releases)):
             source = sources.pop()
             try:
                 found |= self._called_latest(source) or self._offered(source)
             except NotFoundError as error:
                 absent.append(error)
-        if len(absent) == len(self.recipe.source):
+        if len(absent) == len(self.recipe.main_sources):
             raise absent[0]
         if not found:
-            message = f"the sources of {self.recipe.path} list no release"
-            raise RocmpackError(message, "give a release by its number")
+            message = f"the sources of {self.recipe.path} list no release that they are meant for"
+            raise RocmpackError(message, "check their releases, or give a release by its number")
         self._pass_over(absent)
         return max(found)
-
-    def replaced(self, pins: Pins) -> list[str]:
-        """The pinned files that the index, or a tarball's server, now describes otherwise."""
-        release = parse_release(pins.release)
-        source = source_at(self.recipe, release)
-        if source is None or digest_of(source) != pins.main.digest:
-            return []  # the lock is stale, which lint reports
-        offers = self.offers_of(self.repository_of(source, release), source, release)
-        offer_at = {offer.location: offer for offer in offers}
-        return [pin.filename for pin in pins.archives if _differs(pin, offer_at.get(pin.location))]
 
     def _pass_over(self, errors: Iterable[NotFoundError]) -> None:
         for error in errors:
@@ -124,12 +126,11 @@ class Catalogue:
         return self._indexes[place]
 
     def _offered(self, source: Source) -> set[Release]:
+        """A release counts even if it lacks the source's roots, since AMD renames them."""
         if not source.is_shared:
-            names = self._listing(source, read_release)
-            return self._served_by(source, filter(None, map(read_release, names)))
+            return self._served_by(source, map(read_release, self._listing(source, read_release)))
         if source.format == "tarball":
-            names = self._listing(source, lambda name: ".tar" in name or name.endswith(".tgz"))
-            return self._served_by(source, releases_among(names, self.recipe))
+            return self._served_by(source, map(release_in, self._listing(source, is_tarball)))
         return self._served_by(source, _releases_of(self._indexed(source).offers()))
 
     def _listing(self, source: Source, is_expected: Callable[[str], object]) -> list[str]:
@@ -151,8 +152,9 @@ class Catalogue:
         cores = [offer for offer in offers if offer.name == "rocm-core"]
         return self._served_by(source, _releases_of(cores or offers))
 
-    def _served_by(self, source: Source, releases: Iterable[Release]) -> set[Release]:
-        return {release for release in releases if self.recipe.source_for(release) is source}
+    def _served_by(self, source: Source, releases: Iterable[Release | None]) -> set[Release]:
+        known = filter(None, releases)
+        return {release for release in known if self.recipe.source_for(release) is source}
 
     def _unproven(self, source: Source, missing: str) -> RocmpackError:
         place = self._transport.locate(_listed_at(source))
@@ -167,15 +169,25 @@ class Catalogue:
             offered = sorted(self._offered(template))
             if offered and release not in offered:
                 hint = f"this source has {', '.join(other.directory for other in offered[-12:])}"
-            if others := self._other_tarballs(template, release):
-                hint += f"\nfor {release} it has only {some(others, 12)}"
+            names = self._tarballs_at(template.at(release))
+            if others := [name for name in names if release_in(name) == release]:
+                message = f"release {release.directory} lacks a tarball of {self.recipe.path}"
+                hint = f"it has only {some(others, 12)}; change the source's tarballs or [slim] gfx"
+                return RocmpackError(f"{message}: {cause}", hint)
         return RocmpackError(f"release {release.directory} is unknown: {cause}", hint)
 
-    def _other_tarballs(self, template: Source, release: Release) -> list[str]:
-        if template.format != "tarball":
+    def _lacking(self, source: Source, release: Release, cause: str) -> NotFoundError:
+        hint = f"correct that source in {self.recipe.path}, or limit its releases"
+        with suppress(RocmpackError):
+            if names := self._tarballs_at(source):
+                hint += f"\nits directory has {some(names[::-1], 12)}"
+        message = f"the source {source.name} cannot be had for {release.directory}: {cause}"
+        return NotFoundError(message, hint)
+
+    def _tarballs_at(self, source: Source) -> list[str]:
+        if source.format != "tarball":
             return []
-        names = self._transport.list_directory(template.at(release).url)
-        return sorted({name for name in names if f"-{release}.t" in name})
+        return sorted(set(filter(is_tarball, self._transport.list_directory(source.url))))
 
 
 def _listed_at(source: Source) -> str:
@@ -193,11 +205,16 @@ def _belongs_to(offer: Offer, release: Release) -> bool:
     return "~" not in offer.version.version and not offer.name.startswith("amdrocm")
 
 
-def _differs(pin: Pin, offer: Offer | None) -> bool:
-    if offer is None:
-        return True
-    if offer.checksum is None:
-        return offer.stamp.contradicts(Stamp(pin.size, pin.modified, pin.etag))
-    if offer.checksum.algorithm == "sha256":
-        return offer.checksum.digest != pin.sha256
-    return offer.size not in (0, pin.size)
+def _fittest(offers: Iterable[Offer], release: Release) -> list[Offer]:
+    """An add-on has versions of its own. Of each name, those that suit the release best."""
+
+    def fitness(offer: Offer) -> tuple[bool, Release]:
+        built_for = release_of_add_on(offer.name, offer.version.version) or release
+        is_stable = "~" not in offer.version.version
+        return is_stable, built_for if built_for <= release else Release(0, 0)
+
+    best: dict[str, tuple[bool, Release]] = {}
+    ranked = [(fitness(offer), offer) for offer in offers]
+    for rank, offer in ranked:
+        best[offer.name] = max(rank, best.get(offer.name, rank))
+    return [offer for rank, offer in ranked if rank == best[offer.name]]

@@ -45,24 +45,34 @@ class RepublishedError(RocmpackError):
 
 def republished(before: Pins | None, after: Pins) -> list[tuple[Pin, Pin]]:
     """Each old pin with the new one that has taken its place."""
-    if before is None or before.release != after.release:
+    if before is None:
         return []
-    old_pins = {pin.name: pin for pin in before.archives}
+    by_name = {pin.name: pin for pin in before.archives}
+    by_url = {before.url_of(pin): pin for pin in before.archives}
     pairs = []
     for new in after.archives:
-        old = old_pins.get(new.name)
-        if old and old.sha256 != new.sha256 and _was_asked_for_alike(old, new, before, after):
+        old = by_url.get(after.url_of(new))  # an add-on outlasts a release
+        if (
+            old is None
+            and new.name in by_name
+            and _is_rebuilt(new, by_name[new.name], before, after)
+        ):
+            old = by_name[new.name]
+        if old and old.sha256 != new.sha256:
             pairs.append((old, new))
     return pairs
 
 
-def _was_asked_for_alike(old: Pin, new: Pin, before: Pins, after: Pins) -> bool:
-    """Another repository is the recipe's choice, and has other files by right."""
+def _is_rebuilt(new: Pin, old: Pin, before: Pins, after: Pins) -> bool:
+    """Whether the same request now gives a file of another name."""
     earlier, source = before.source_of(old.name), after.source_of(new.name)
-    if (earlier.url, earlier.format) != (source.url, source.format):
+    # Another repository is the recipe's choice, and has other files by right.
+    if (before.release, earlier.url, earlier.format) != (after.release, source.url, source.format):
+        return False
+    if source.name and old.version != new.version:  # an add-on has releases of its own
         return False
     # One URL has the debs of several suites, or tarballs in several compressions.
-    return source.format == "rpm" or earlier.digest == source.digest or old.location == new.location
+    return source.format == "rpm" or earlier.digest == source.digest
 
 
 def examine(old: Pin, new: Pin, before: Lock | None, after: Lock, cache: Cache) -> Republished:

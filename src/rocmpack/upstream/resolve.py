@@ -4,7 +4,7 @@ What the repository lacks is left to the distro.
 """
 
 import re
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cmp_to_key
 from itertools import chain
@@ -28,7 +28,10 @@ _NO_PACKAGE = re.compile(r"/|[^()]*\.so[.(]|[^()]*\.so$|(rpmlib|rtld|config|user
 
 
 class Resolver:
-    """With `gfx`, the archives that are named for other GPUs are left out."""
+    """With `gfx`, the archives that are named for other GPUs are left out.
+
+    `given` are those that other sources have chosen. They meet what is asked for as they are.
+    """
 
     def __init__(
         self,
@@ -37,8 +40,11 @@ class Resolver:
         recipe_path: str,
         rules: VersionRules,
         gfx: Collection[str],
+        given: Iterable[Offer],
     ) -> None:
         self.chosen: dict[str, Offer] = {}
+        self._given = {offer.name: offer for offer in given}
+        self._taken = ChainMap(self.chosen, self._given)
         self.skipped: set[str] = set()
         self.other_gpus: set[str] = set()  # the archives that were required, and left out for gfx
         self._source = source
@@ -51,6 +57,11 @@ class Resolver:
         self._demands: dict[str, list[tuple[Relation, Offer]]] = defaultdict(list)
         self._offered: set[str] = set()  # every name that the repository has, skipped or not
         for offer in offers:
+            if offer.name not in self._given:
+                self._index(offer)
+            elif offer.checksum is None:  # a tarball is always a root
+                raise pinned_twice(offer.name, recipe_path)
+        for offer in self._given.values():
             self._index(offer)
         self._check_skips()
         self._close_roots()
@@ -66,7 +77,7 @@ class Resolver:
         notes = []
         for need, requirer in chain.from_iterable(self._demands.values()):
             if not self._is_met(need):
-                given = self.chosen[need.name].version
+                given = self._taken[need.name].version
                 notes.append(f"{requirer.name} asks for {need}, but gets {given}")
         return notes
 
@@ -77,7 +88,7 @@ class Resolver:
             for name in sorted(holders):
                 candidates += self._named.get(name, ())
         plain = [offer for offer in _without_twins(candidates) if self._suits_gfx(offer)]
-        if not plain or any(offer.name in self.chosen for offer in candidates):
+        if not plain or any(offer.name in self._taken for offer in candidates):
             return None
         holder = self._pick(plain, soname, "a library")
         # A host archive has the library alone. The one without that word adds its kernels.
@@ -98,7 +109,7 @@ class Resolver:
     def _index(self, offer: Offer) -> None:
         provides = [provided for provided in offer.provides if _may_provide(offer, provided.name)]
         self._offered.update([offer.name], (provided.name for provided in provides))
-        if matches_any(offer.name, self._source.skip):
+        if matches_any(offer.name, self._source.skip) and offer.name not in self._given:
             self.skipped.add(offer.name)
             return
         self._named[offer.name].append(offer)
@@ -134,11 +145,16 @@ class Resolver:
         for name in (*self._source.roots, *self._source.optional):
             exact = self._named.get(name) or by_folded_name.get(name.casefold())
             if candidates := exact or self._candidates(Relation(name)):
-                self._take(self._pick(candidates, name, "the recipe"))
+                self._take_root(self._pick(candidates, name, "the recipe"))
             elif name in self._source.roots and name not in self.skipped:
                 otherwise = f"name one of this release's {self._source.format}s"
                 raise self._unknown(name, suggestion(name, self._named, otherwise))
         self._settle()
+
+    def _take_root(self, root: Offer) -> None:
+        if root.name in self._given:
+            raise pinned_twice(root.name, self._recipe_path)
+        self._take(root)
 
     def _withdraw_misfit(self) -> bool:
         """Forget a version that was chosen before it was known that another suits everyone."""
@@ -146,7 +162,7 @@ class Resolver:
             fitting = set(self._named[name])
             for need, _ in demands:
                 fitting &= set(self._candidates(need))
-            misfit = self.chosen[name]
+            misfit = self._taken[name]
             if fitting and misfit not in fitting:
                 self._named[name].remove(misfit)
                 for provided in misfit.provides:
@@ -166,7 +182,7 @@ class Resolver:
                 required = self._best_of_name(need, requirer)
                 if self._choose(required):
                     waiting.append(required)
-                if need.name in self.chosen:
+                if need.name in self._taken:
                     self._demands[need.name].append((need, requirer))
 
     def _choose(self, offer: Offer) -> bool:
@@ -174,7 +190,7 @@ class Resolver:
         if not self._suits_gfx(offer):
             self.other_gpus.add(offer.name)
             return False
-        if offer.name in self.chosen:
+        if offer.name in self._taken:
             return False
         self.chosen[offer.name] = offer
         return True
@@ -222,7 +238,7 @@ class Resolver:
         return exact or suitable or candidates[:1]
 
     def _is_met(self, need: Requirement) -> bool:
-        return self._holds(need, lambda offer: self.chosen.get(offer.name) is offer)
+        return self._holds(need, lambda offer: self._taken.get(offer.name) is offer)
 
     def _holds(self, need: Requirement, counts: Callable[[Offer], bool]) -> bool:
         """Whether the archives that count meet a requirement."""
@@ -262,6 +278,11 @@ class Resolver:
     def _unknown(self, name: str, hint: str) -> RocmpackError:
         absent = f"there is no {self._source.format} named {name} in {self._source.url}"
         return RocmpackError(f"{self._recipe_path}: {absent}", hint)
+
+
+def pinned_twice(name: str, recipe_path: str) -> RocmpackError:
+    hint = "add it to the skip list of the source that should not bring it"
+    return RocmpackError(f"{recipe_path}: two sources bring an archive named {name}", hint)
 
 
 def _may_provide(offer: Offer, name: str) -> bool:

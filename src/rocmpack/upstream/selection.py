@@ -1,4 +1,4 @@
-"""A release and the archives that are chosen from it so far."""
+"""A release, and the archives that are chosen for it from each of the recipe's sources."""
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.gpu.targets import gpus_in_name, narrowed, override_hint
-from rocmpack.lock.pins import Pins
+from rocmpack.lock.pins import PinnedSource, Pins, noun_for
 from rocmpack.lock.scan import Scan
 from rocmpack.lock.stale import is_settled, named_libraries
 from rocmpack.messages import RocmpackError
@@ -23,9 +23,11 @@ from rocmpack.upstream.resolve import Resolver
 from rocmpack.upstream.trust.policy import Trust
 
 
-class Selection(Struct, frozen=True):
-    release: Release
+class Choice(Struct, frozen=True):
+    """What is taken from one source."""
+
     source: Source
+    before: PinnedSource | None  # the source of this name in the earlier lock
     repository: Repository
     resolver: Resolver
     trust: Trust
@@ -38,22 +40,44 @@ class Selection(Struct, frozen=True):
         return f"{self.source.url}/{offer.location}"
 
 
+class Selection(Struct, frozen=True):
+    release: Release
+    choices: list[Choice]  # the unnamed source's first
+
+    @property
+    def source(self) -> Source:
+        return self.choices[0].source
+
+    @property
+    def offers(self) -> list[Offer]:
+        return [offer for choice in self.choices for offer in choice.offers]
+
+    @property
+    def noun(self) -> str:
+        return noun_for(choice.source.format for choice in self.choices)
+
+
 def select(
     catalogue: Catalogue, release: Release, before: Pins | None, key_file: Path | None
 ) -> Selection:
-    """The source's roots and all that they require, from the index alone."""
+    """Each source's roots and all that they require, from the indexes alone."""
     recipe = catalogue.recipe
-    source = catalogue.source_of(release)
-    trust = Trust(source, before.main if before else None, key_file, catalogue.gatherer)
-    repository = catalogue.repository_of(source, release)
-    trust.verify_index(repository.signed_index, ())
-    offers = catalogue.offers_of(repository, source, release)
-    # A tarball is chosen by its name in the recipe, whichever GPUs that speaks of.
-    gfx = () if source.format == "tarball" else recipe.slim.gfx
-    resolver = Resolver(offers, source, recipe.path, repository.rules, gfx)
-    _check_gpus(recipe, release, resolver)
-    trust.verify_index(repository.signed_index, resolver.chosen.values())
-    return Selection(release, source, repository, resolver, trust)
+    selection = Selection(release, [])
+    for name in ("", *(source.name for source in recipe.named_sources_for(release))):
+        source = catalogue.source_of(release, name)
+        pinned = before.source_named(name) if before else None
+        trust = Trust(source, pinned, key_file, catalogue.gatherer)
+        repository = catalogue.repository_of(source, release)
+        trust.verify_index(repository.signed_index, ())
+        offers = catalogue.offers_of(repository, source, release)
+        # A tarball is chosen by its name in the recipe, whichever GPUs that speaks of.
+        gfx = () if source.format == "tarball" else recipe.slim.gfx
+        resolver = Resolver(offers, source, recipe.path, repository.rules, gfx, selection.offers)
+        if not name:
+            _check_gpus(recipe, release, resolver)
+        trust.verify_index(repository.signed_index, resolver.chosen.values())
+        selection.choices.append(Choice(source, pinned, repository, resolver, trust))
+    return selection
 
 
 def _check_gpus(recipe: Recipe, release: Release, resolver: Resolver) -> None:
@@ -101,13 +125,16 @@ class Completion:
         named = named_libraries(self._recipe) - _with_bare_names(present)
         missing = (needed | named) - self._asked - system_libraries().keys()
         self._asked |= missing
-        listed = self._selection.repository.holders(missing) if missing else {}
-        for name in sorted(missing):
-            holders = listed.get(name) or self._guess(name)
-            if holder := self._selection.resolver.add_holder(name, holders):
-                reasons = self.needed_for if name in needed else self.named_for
-                reasons[holder.name] = name
-        if len(self._selection.resolver.chosen) == len(scans):  # else newcomers may have them
+        # The unnamed source comes first, so an add-on gets the release's own libraries.
+        for choice in self._selection.choices:
+            listed = choice.repository.holders(missing) if missing else {}
+            for name in sorted(missing):
+                holders = listed.get(name) or self._guess(name, choice)
+                if holder := choice.resolver.add_holder(name, holders):
+                    reasons = self.needed_for if name in needed else self.named_for
+                    reasons[holder.name] = name
+                    missing.remove(name)
+        if len(self._selection.offers) == len(scans):  # else newcomers may have them
             self._add_headers(scans, set(map(library_stem, present)))
 
     def notes(self, scans: Mapping[str, Scan]) -> list[str]:
@@ -121,34 +148,35 @@ class Completion:
     def _is_settled(self, soname: str) -> bool:
         return is_settled(soname, self._recipe, self._selection.release)
 
-    def _guess(self, name: str) -> list[str]:
+    def _guess(self, name: str, choice: Choice) -> list[str]:
         """Where AMD usually puts a library. An apt repository lists no files."""
         stem = library_stem(name)
-        if self._selection.source.format != "deb" or not stem:
+        if choice.source.format != "deb" or not stem:
             return []
         known = rocm_library(name)
         groups = [group for group, stems in self._known.groups.items() if stem in stems]
         classic = known.rpm if known else stem.removeprefix("lib").replace("_", "-").lower()
-        return self._first_offered([*groups, classic])
+        return self._first_offered([*groups, classic], choice)
 
     def _add_headers(self, scans: Collection[Scan], stems: set[str]) -> None:
+        main = self._selection.choices[0]
         for headers in self._known.headers:
             if headers.library not in stems or headers.directory in self._asked:
                 continue
             self._asked.add(headers.directory)
             if any(_has_directory(scan, headers.directory) for scan in scans):
                 continue
-            names = self._first_offered(headers.archives)
+            names = self._first_offered(headers.archives, main)
             why = f"{headers.directory}, which {headers.library} includes at run time"
-            if holder := self._selection.resolver.add_holder(headers.directory, names):
+            if holder := main.resolver.add_holder(headers.directory, names):
                 self._notes.append(f"added {holder.name} for {why}")
             else:
-                self._notes.append(f"no pinned {self._selection.source.format} has {why}")
+                self._notes.append(f"no pinned {self._selection.noun} has {why}")
 
-    def _first_offered(self, templates: Iterable[str]) -> list[str]:
+    def _first_offered(self, templates: Iterable[str], choice: Choice) -> list[str]:
         values = release_values(self._selection.release)
         names = (filled(template, values) for template in templates)
-        return list(filter(self._selection.resolver.has, names))[:1]
+        return list(filter(choice.resolver.has, names))[:1]
 
 
 def _libraries_in(scans: Iterable[Scan]) -> tuple[set[str], set[str]]:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from rocmpack.lock.inventory import format_inventory, parse_inventory
+from rocmpack.lock.pins import FACTS, SCHEMA, Pin
 from rocmpack.lock.scan import Scan
 from rocmpack.messages import RocmpackError
 from rocmpack.upstream.transport.connection import Stamp
@@ -20,7 +21,6 @@ from rocmpack.upstream.transport.download import Checksum
 
 ARCHIVES = "rpms"  # debs and tarballs too
 SECTIONS = (ARCHIVES, "scans", "metadata")
-_SCAN_FORMAT = 2  # raise it when scanning learns a new fact
 _IN_USE = "in-use.lock"
 _Identity = tuple[int, int] | None  # a file's device and inode
 
@@ -30,6 +30,10 @@ class Sighting(Struct, frozen=True):
 
     stamp: Stamp = Stamp()
     sha256: str = ""
+
+
+def sighting_of(pin: Pin) -> Sighting:
+    return Sighting(Stamp(pin.size, pin.modified, pin.etag), pin.sha256)
 
 
 class Cache:
@@ -202,4 +206,4 @@ def _digest_of(url: str) -> str:
 
 
 def _seal(digest: str, body: bytes) -> bytes:
-    return hashlib.sha256(f"{_SCAN_FORMAT} {digest} ".encode() + body).hexdigest().encode()
+    return hashlib.sha256(f"{SCHEMA}.{FACTS} {digest} ".encode() + body).hexdigest().encode()

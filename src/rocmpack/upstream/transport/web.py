@@ -25,9 +25,9 @@ from rocmpack.upstream.transport.connection import (
     plausible_time,
 )
 
-_ABSENT = (404, 410)
+_ABSENT = (403, 404, 410)  # a bucket that may not be listed answers 403 for what it lacks
 _BUSY = (408, 429, 502, 503, 504)
-_UNDERSTOOD = (200, *_ABSENT, *_BUSY)  # answers that do not blame the form of the request
+_UNDERSTOOD = (200, 404, 410, *_BUSY)  # answers that do not blame the form of the request
 
 
 class Server(Connection):

@@ -29,6 +29,8 @@ class Trust:
         self._source = source
         self._key_file = key_file
         self._given = _read_key(key_file) if key_file else None  # even if it will not be needed
+        if self._given and _has_own_key(source, self._given.fingerprint):
+            self._given = self._key_file = None
         self._gatherer = gatherer
         self._is_signed = not source.unsigned and source.format != "tarball"
         self.key_url, self._stated = _key_for(source) if self._is_signed else ("", "")
@@ -123,6 +125,11 @@ def _key_for(source: Source) -> tuple[str, str]:
         if f"{source.url}/".startswith(known.under) and source.key_url in ("", known.url):
             return known.url, source.fingerprint or known.fingerprint
     return source.key_url, source.fingerprint
+
+
+def _has_own_key(source: Source, given: str) -> bool:
+    """One key file cannot serve two publishers, so it leaves a named source the key it names."""
+    return bool(source.name and source.key_url) and source.fingerprint != given
 
 
 def _states_no_other_key(source: Source, before: PinnedSource) -> bool:
