@@ -58,9 +58,8 @@ class Handler(SimpleHTTPRequestHandler):
         if not self.file.is_file() or not self.server.validator:
             return {}
         if self.server.validator == "ETag":
-            return {
-                "ETag": f'"{hashlib.md5(self.file.read_bytes() + self.server.etag_salt).hexdigest()}"'
-            }
+            digest = hashlib.md5(self.file.read_bytes() + self.server.etag_salt).hexdigest()
+            return {"ETag": f'"{digest}"'}
         return {"Last-Modified": self.date_time_string(self.file.stat().st_mtime)}
 
     def send(self, data, status=200, length=None, **headers):

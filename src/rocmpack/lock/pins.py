@@ -188,18 +188,6 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
         return {**head, **keys.pop("main"), **keys}
 
     @property
-    def url(self) -> str:
-        return self.main.url
-
-    @property
-    def prefix(self) -> str:
-        return self.main.prefix
-
-    @property
-    def format(self) -> ArchiveFormat:
-        return self.main.format
-
-    @property
     def changelog(self) -> tuple[Change, ...]:
         return self.changelog_of("", self.main.archives)
 

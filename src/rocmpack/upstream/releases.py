@@ -15,6 +15,7 @@ from rocmpack.upstream.transport.connection import NotFoundError
 from rocmpack.upstream.transport.gather import Gatherer
 
 _CHECK_LISTING = "check the URL, the mirror if one is set, and whether a proxy asks for a login"
+_BY_FAMILY = ">=7.10,<7.13"
 
 
 class Catalogue:
@@ -35,6 +36,8 @@ class Catalogue:
             return source
         ranges = " and ".join(source.releases for source in self.recipe.main_sources)
         hint = f"its sources cover {ranges}; choose one of those releases, or add a source"
+        if release.is_in(_BY_FAMILY):
+            hint += "\nAMD has it only by family: try rocmpack init --source tarball --gfx GPU"
         raise RocmpackError(f"{self.recipe.path} has no source for release {release}", hint)
 
     def repository_of(self, source: Source, release: Release) -> Repository:
