@@ -86,6 +86,7 @@ class Lookup(Struct, frozen=True):
     requester: Entry
     name: str
     route: Route | None
+    searched: Directories  # before the cache, as its search path came out in this process
 
 
 class _Scope(Struct, frozen=True):
@@ -153,11 +154,13 @@ class Process:
         pending = deque([first])
         while pending:
             requester = pending.popleft()
+            scope = self._scopes[requester.path]
             for name in requester.elf.needed if requester.elf else ():
                 found = self._locate(name, requester)
                 route = found.route if found else None
-                self._lookups[requester.path, name] = Lookup(requester, name, route)
-                if found and self._add(found, name, self._scopes[requester.path].rpath):
+                lookup = Lookup(requester, name, route, scope.before_cache)
+                self._lookups[requester.path, name] = lookup
+                if found and self._add(found, name, scope.rpath):
                     pending.append(found.entry)
 
     def _add(self, found: Found, name: str, inherited: Directories) -> bool:
