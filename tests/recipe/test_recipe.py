@@ -40,6 +40,7 @@ MISTAKES = [
     (top("epoch = 'one'"), "expected int, got str in epoch", "a whole number"),
     (top('licences = "MIT"'), "got str in licences", "write a list"),
     (top("epoch ="), "not valid TOML", "line 2"),
+    (top("epoch =\xa01"), "not valid TOML", "goes on with '\\xa01'"),
     (top("<<<<<<< HEAD\nepoch = 1\n=======\n>>>>>>> b"), "merge conflict", "keep one side"),
     (top('description = "a\\u001b[2J"'), "control character", "remove it"),
     (top('formats = ["deb"]'), "'deb'", '["arch"], ["rpm"] or both'),

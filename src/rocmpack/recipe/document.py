@@ -20,6 +20,7 @@ from rocmpack.tree.paths import PREFIX, basename
 Document = dict[str, Any]
 
 MAX_BYTES = 1 << 20
+_MOST_QUOTED = 12
 
 _TABLES: dict[str, type[Table]] = {
     **LISTS,
@@ -121,7 +122,18 @@ def _decoded(data: bytes, where: str) -> Document:
         if re.search(rb"^<{7} ", data, re.MULTILINE):
             message = f"{where} has an unresolved merge conflict"
             raise RocmpackError(message, "keep one side, and remove git's markers") from error
-        raise RocmpackError(f"{where} is not valid TOML: {error}", "correct that line") from error
+        message = f"{where} is not valid TOML: {error}"
+        raise RocmpackError(message, _what_to_correct(data, str(error))) from error
+
+
+def _what_to_correct(data: bytes, error: str) -> str:
+    """Quoted, a no-break space or a lone carriage return can be seen."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    if not place:
+        return "correct its end, where a quote or a bracket may be missing"
+    line = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1]
+    found = line[int(place[2]) - 1 :][:_MOST_QUOTED]
+    return f"correct that line, which goes on with {found!r}" if found else "complete that line"
 
 
 def _tidied_table(table: Document) -> Document:

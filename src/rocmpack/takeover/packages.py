@@ -83,8 +83,8 @@ class Packages:
         description = one_line(package.first("pkgdesc"))
         if recipe_takes({"description": description}):
             table["description"] = description
-        elif description:
-            self._notes.append(f"pkgdesc: a recipe cannot hold {description}")
+        elif package.get("pkgdesc"):
+            self._notes.append(f"pkgdesc: a recipe cannot hold {elided(package.get('pkgdesc')[0])}")
         arch = {array: items for array in _ARRAYS if (items := self._carried(package, array))}
         return table | {"arch": arch} if arch else table
 
