@@ -1,8 +1,12 @@
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
 from support import tools
 from support.aur import assert_aur_takes, clone_from_aur, committed, export_and_commit
-from support.project import snapshot
+from support.project import Project, of_release, snapshot
 
 EXTRAS = """
 [arch]
@@ -11,7 +15,21 @@ message = "Join the render group."
 path = "/usr/lib/udev/rules.d/70-kfd.rules"
 source = "kfd.rules"
 """
-ALWAYS = [".SRCINFO", ".gitignore", ".nvchecker.toml", ".rocmpack-stamps", "LICENSE", "PKGBUILD"]
+ALWAYS = [
+    ".SRCINFO",
+    ".gitattributes",
+    ".gitignore",
+    ".nvchecker.toml",
+    ".rocmpack-record",
+    ".rocmpack-stamps",
+    "LICENSE",
+    "PKGBUILD",
+    "rocmpack.toml",
+]
+FORMAT_1 = Path(__file__).parents[1] / "released/format-1"
+DANGLING = '[[link]]\npath = "bin/x"\ntarget = "absent"\n'
+WAIVER = '[[waiver]]\nrule = "{}"\nsubjects = ["{}"]\nreason = "It is meant"\n'
+BY_HAND = "pkgbase = trial-bin\n\tepoch = {}\n\tpkgver = {}\n\tpkgrel = {}\n\npkgname = trial-bin\n"
 
 
 @pytest.fixture
@@ -75,14 +93,197 @@ def test_second_export_changes_nothing(project, clone):
     assert snapshot(clone, lambda path: path.stat().st_ino) == before
 
 
-def test_taking_over_keeps_the_hand_written_files_and_asks_for_a_higher_pkgrel(project, clone):
-    (clone / "PKGBUILD").write_text("by hand")
-    (clone / ".SRCINFO").write_text("pkgbase = trial-bin\n\tpkgver = 6.1.0\n\tpkgrel = 3\n")
-    said = project.run("export", clone, "--quiet").stderr
-    assert "had 6.1.0-3, so 6.1.0-1 is no upgrade" in said
-    assert (clone / "PKGBUILD.orig").read_text() == "by hand"
+def commit_in(project, clone, files):
+    for name, text in files.items():
+        (clone / name).write_text(text)
+    project.git("-C", clone, "add", "-A")
+    project.git("-C", clone, "commit", "-qm", "By hand")
+
+
+def refused(project, clone, *options):
+    before = snapshot(clone)
+    said = project.refused("export", clone, *options)
+    assert snapshot(clone) == before
+    return said
+
+
+def subject_of(project, clone):
+    return project.git("-C", clone, "log", "-1", "--format=%s").strip()
+
+
+def test_export_prints_a_commit_until_one_is_made(project, clone):
+    project.run("export", clone)
+    export_and_commit(project, clone)
+    assert subject_of(project, clone) == "Update to 6.1.0-1"
+    assert project.run("export", clone).stdout == ""
+
+
+def test_file_that_an_uncommitted_export_removed_goes_from_the_commit(project, clone):
+    export_and_commit(project, clone)
+    drop_extras(project)
+    project.run("export", clone)
+    export_and_commit(project, clone)
+    assert committed(project, clone) == ALWAYS
+
+
+def test_taking_over_keeps_the_hand_written_files_and_needs_a_higher_pkgrel(project, clone):
+    commit_in(project, clone, {"PKGBUILD": "by hand", ".SRCINFO": BY_HAND.format(0, "6.1.0", 3.1)})
+    said = refused(project, clone)
+    assert "falls from 6.1.0-3.1 to 6.1.0-1" in said
+    assert "--pkgrel 4" in said
     project.run("render", "--pkgrel", "4")
-    assert project.run("export", clone, "--quiet").stderr == ""
+    export_and_commit(project, clone)
+    assert (clone / "PKGBUILD.orig").read_text() == "by hand"
+
+
+def test_hand_written_package_of_the_same_version_is_not_replaced(project, clone):
+    commit_in(project, clone, {".SRCINFO": BY_HAND.format(0, "6.1.0", 1)})
+    assert "unraised-version" in refused(project, clone)
+
+
+@pytest.mark.parametrize(
+    ("package_format", "name", "text"),
+    [
+        ("arch", ".SRCINFO", BY_HAND.format(1, "5.0.0", 1)),
+        ("arch", ".SRCINFO", "\ufeff" + BY_HAND.format(1, "5.0.0", 1).replace("\n", "\r\n")),
+        ("rpm", "trial-bin.spec", "Epoch: 1\nVersion: 5.0.0\nRelease: 1%{?dist}\n"),
+    ],
+)
+def test_clones_last_commit_is_what_is_published(project, clone, package_format, name, text):
+    commit_in(project, clone, {name: text})
+    shutil.copy(project.out / name, clone)
+    for _ in range(2):
+        assert "set epoch = 1" in refused(project, clone, "--format", package_format)
+
+
+@pytest.mark.parametrize("package_format", ["arch", "rpm"])
+def test_change_needs_a_higher_version_and_the_commit_has_its_reason(
+    project, clone, package_format
+):
+    export_and_commit(project, clone, "--format", package_format)
+    project.write_recipe(["part"])
+    project.run("render")
+    assert "6.1.0-1 is published already" in refused(project, clone, "--format", package_format)
+    project.run("render", "--next-release", "-m", "Drop the rules")
+    export_and_commit(project, clone, "--format", package_format)
+    assert subject_of(project, clone) == "Update to 6.1.0-2: Drop the rules"
+
+
+def test_reason_given_to_export_stays_text(project, clone):
+    export_and_commit(project, clone, "-m", "It's $(touch x)\n`touch y`")
+    assert subject_of(project, clone) == "Update to 6.1.0-1: It's $(touch x) `touch y`"
+
+
+def test_trial_that_was_never_committed_needs_no_higher_version(project, clone):
+    project.run("export", clone)
+    project.write_recipe(["part"])
+    project.run("render")
+    export_and_commit(project, clone)
+    assert committed(project, clone) == ALWAYS
+
+
+def test_new_maintainer_needs_no_higher_version(project, clone):
+    export_and_commit(project, clone)
+    project.write_recipe(["part"], EXTRAS, top='maintainer = "Another"')
+    project.run("render")
+    export_and_commit(project, clone)
+    assert "Another" in project.git("-C", clone, "show", "HEAD:PKGBUILD")
+
+
+def test_waiver_lets_a_change_out_under_its_old_version(project, clone):
+    export_and_commit(project, clone)
+    project.write_recipe(["part"], WAIVER.format("unraised-version", "6.1.0-1"))
+    project.run("render")
+    export_and_commit(project, clone)
+    assert committed(project, clone) == ALWAYS
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_export_and_diff_tell_what_the_clones_users_lose(project, clone, has_git):
+    export_and_commit(project, clone)
+    if has_git:
+        project.commit()
+    project.publish(of_release("6.2", "part", {"share/b": "b"}), release="6.2")
+    bumped = project.run("bump", "6.2").stdout
+    summary = project.run("diff", clone).stdout
+    assert "files gone share/a" in " ".join(summary.split())
+    assert summary in bumped
+    assert summary in project.run("export", clone).stderr
+
+
+def test_files_are_said_to_be_unchecked_where_the_whole_record_is_gone(project, clone):
+    export_and_commit(project, clone)
+    project.write_recipe(["part"])
+    project.run("render")
+    assert json.loads(project.run("diff", clone, "--format", "json").stdout)["unchecked"] == [
+        "files"
+    ]
+
+
+@pytest.mark.parametrize("autocrlf", ["input", "true"])
+def test_local_file_is_committed_with_its_own_line_ends(project, clone, autocrlf):
+    (project.root / "recipes/kfd.rules").write_bytes(b"one\r\ntwo\r\n")
+    project.run("render")
+    project.git("-C", clone, "config", "core.autocrlf", autocrlf)
+    (clone / ".gitattributes").write_text("* text=auto\n")
+    export_and_commit(project, clone)
+    project.git("-c", f"core.autocrlf={autocrlf}", "clone", "-q", clone, project.base / "users")
+    for name in ("kfd.rules", "PKGBUILD"):
+        assert (project.base / "users" / name).read_bytes() == (project.out / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("remote", "said"),
+    [
+        (
+            "https://me:secret@example.invalid/me/rocm.git?key=secret",
+            "https://example.invalid/me/rocm.git",
+        ),
+        ("secret@example.invalid:me/rocm.git", "https://example.invalid/me/rocm.git"),
+        ("ssh://secret@example.invalid:2222/me/rocm", "https://example.invalid/me/rocm"),
+        ("/home/secret/rocm", "it has no public address"),
+        ("file:///home/secret/rocm", "it has no public address"),
+        ("nas:secret/rocm", "it has no public address"),
+    ],
+)
+def test_clone_names_the_packaging_repository_and_leaks_nothing(project, clone, remote, said):
+    project.commit()
+    project.git("remote", "add", "origin", remote)
+    project.run("export", clone)
+    assert f"The packaging repository: {said}\n" in (clone / "rocmpack.toml").read_text()
+    everything = "".join(path.read_text() for path in clone.iterdir() if path.is_file())
+    assert "secret" not in everything
+    assert str(project.base) not in everything
+
+
+def test_clone_gives_the_recipe_back_with_its_base_and_local_files(project, clone):
+    (project.root / "recipes/later.rules").write_text("later")
+    later = '[[file]]\nreleases = ">=7"\npath = "share/later"\nsource = "later.rules"\n'
+    (project.root / "recipes/heir-bin.toml").write_text(
+        f'name = "heir-bin"\nextends = "trial-bin"\n{later}'
+    )
+    project.run("bump", "6.1", "--recipe", "heir-bin")
+    export_and_commit(project, clone, "--recipe", "heir-bin")
+    assert_aur_takes(project, clone)
+
+    adopter = Project(project.base / "adopter")
+    adopter.run("init", "--from", clone)
+    adopter.run("bump", "6.1", "--mirror", project.mirror)
+    assert b"later" in snapshot(adopter.root / "recipes").values()
+    assert not json.loads(adopter.run("diff", clone, "--format", "json").stdout)["packages_changed"]
+
+
+def test_repository_of_format_1_is_exported_only_after_render(project):
+    shutil.copytree(FORMAT_1, project.root, dirs_exist_ok=True)
+    project.commit()
+    clone = clone_from_aur(project)
+    assert "hint: run rocmpack render\n" in refused(project, clone, "--recipe", "slim-bin")
+    project.run("render", "--recipe", "slim-bin")
+    said = project.run("diff", "--recipe", "slim-bin").stdout
+    assert "packages gone slim-devel-bin" in " ".join(said.split())
+    assert "pkgrel did not" in said
+    export_and_commit(project, clone, "--recipe", "slim-bin")
+    assert (clone / "PKGBUILD").read_text() == (project.root / "out/slim-bin/PKGBUILD").read_text()
 
 
 @pytest.mark.slow
@@ -123,6 +324,11 @@ def test_format_that_the_recipe_does_not_build_is_refused(project):
     assert "arch among its formats" in project.refused("export", "../aur")
 
 
-def test_findings_in_the_contents_give_status_1(project):
-    project.bump({}, tables='[[link]]\npath = "bin/x"\ntarget = "absent"', status=1)
-    assert "error[dangling-link]" in project.run("export", "../aur", status=1).stderr
+@pytest.mark.parametrize("package_format", ["arch", "rpm"])
+def test_error_finding_stops_the_export_until_it_is_waived(project, package_format):
+    project.bump({}, tables=DANGLING, status=1)
+    clone = project.base / "new"
+    assert "dangling-link: " in refused(project, clone, "--format", package_format)
+    assert not clone.exists()
+    project.bump({}, tables=DANGLING + WAIVER.format("dangling-link", "bin/x"))
+    assert " commit " in project.run("export", clone, "--format", package_format).stdout

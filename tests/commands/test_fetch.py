@@ -52,3 +52,16 @@ def test_file_of_the_users_under_an_archives_name_is_kept(project):
     mine.write_text("mine")
     assert f"{mine.name}.orig" in project.run("fetch", "--quiet", "--into", ".").stderr
     assert mine.with_name(f"{mine.name}.orig").read_text() == "mine"
+
+
+@pytest.mark.parametrize("into", [[], ["--into", "out/trial-bin"], ["--into", "sources"]])
+def test_local_sources_are_those_that_were_rendered(project, into):
+    (project.root / "recipes/a").mkdir(parents=True)
+    (project.root / "recipes/a/note").write_text("rendered")
+    project.bump({"lib/a": "a"}, tables=LOCAL_FILE.format("a"))
+    (project.root / "recipes/a/note").write_text("newer")
+    before = snapshot(project.out)
+    project.run("fetch", *into)
+    assert snapshot(project.out) == before
+    if "sources" in into:
+        assert (project.root / "sources/note").read_text() == "rendered"

@@ -235,3 +235,24 @@ def test_report_forms(project):
 
 def test_misspelt_rule_to_ignore_is_refused(project):
     assert "did you mean no-maintainer?" in project.refused("lint", "--ignore", "no-mantainer")
+
+
+def test_bare_lint_checks_a_hand_written_pkgbuild_or_says_that_it_does_not(project):
+    (project.root / "PKGBUILD").write_text("pkgname=Old\npkgver=6.1.0\npkgrel=1\n")
+    assert project.findings() == project.findings("lint", "PKGBUILD") != set()
+    project.bump({})
+    assert "not checked: the hand-written PKGBUILD" in project.run("lint").stderr
+    assert "PKGBUILD" not in project.run("lint", cwd=project.out).stderr
+
+
+@pytest.mark.parametrize("prefix", ["/opt/releases/{version}", "/opt/releases/6.1.0/inner"])
+def test_prefix_that_another_recipe_has_is_refused(project, prefix):
+    project.bump({}, top='prefix = "/opt/releases/{version}"')
+    second = project.root / "recipes/second-bin.toml"
+    start = 'name = "second-bin"\nextends = "trial-bin"\n'
+    second.write_text(f'{start}prefix = "{prefix}"')
+    assert "both install into" in project.refused("bump", "6.1", "--recipe", "second-bin")
+    second.write_text(f'{start}prefix = "/opt/releases/other"')
+    project.run("bump", "6.1", "--recipe", "second-bin")
+    second.write_text(f'{start}prefix = "{prefix}"')
+    assert ("shared-prefix", "/opt/releases/6.1.0") in project.findings()

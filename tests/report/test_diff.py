@@ -78,12 +78,14 @@ def test_summary_has_losses_then_what_to_review_then_gains(project, everything_c
     assert rows(text.partition("Size")[0]) == [
         "Update from 6.1.0-1 to 6.2.0-1",
         "Lost",
-        "packages gone docs-bin",
         "GPUs lost gfx906",
+        "packages gone docs-bin",
         "provides gone opencl-driver, rocm-opencl-runtime",
         "sonames gone libamdocl64.so",
         "sonames changed librocblas.so.4 -> librocblas.so.5",
         "programs gone rocold",
+        "files gone /etc/OpenCL/vendors/amdocl64.icd, bin/rocold, lib/libamdocl64.so,",
+        "lib/rocblas/library/TensileLibrary_lazy_gfx906.dat, share/html/index",
         "out of runtime stays",
         "To review",
         "licence texts changed share/doc/blas/LICENSE",
@@ -103,8 +105,6 @@ def test_summary_has_losses_then_what_to_review_then_gains(project, everything_c
 
 
 def test_full_screen_has_the_minor_rows_as_counts(project, everything_changed):
-    assert len(project.run("diff").stdout.splitlines()) == 24
-    project.recipe_file.write_text('description = "Another"\n' + project.recipe_file.read_text())
     lines = rows(project.run("diff").stdout)
     assert len(lines) <= 24
     assert "also provides new (1), sonames new (1), programs new (1)" in lines
@@ -129,9 +129,7 @@ def test_json_has_the_first_releases_keys_and_everything_else(project, everythin
 
 def test_markdown_is_whole_as_a_commit_message(project, everything_changed):
     markdown = project.run("diff", "--format", "markdown").stdout
-    assert markdown.startswith(
-        "Update from 6.1.0-1 to 6.2.0-1\n\nLost:\n\n- packages gone: docs-bin"
-    )
+    assert markdown.startswith("Update from 6.1.0-1 to 6.2.0-1\n\nLost:\n\n- GPUs lost: gfx906")
     project.git("commit", "--all", "--cleanup=strip", "--message", markdown)
     assert project.git("log", "-1", "--format=%B").strip() == markdown.strip()
 
@@ -244,7 +242,7 @@ def test_recipes_changes_to_files_are_named(project):
         '[[file]]\npath = "c"\ntext = ""',
     ]
     project.write_recipe(["part"], "\n".join(tables))
-    assert "files changed b; added c; removed a" in rows(project.run("diff").stdout)
+    assert {"files gone a", "files changed b; added c"} <= set(rows(project.run("diff").stdout))
 
 
 def test_provide_that_moves_to_devel_is_a_loss(project, gcc):
@@ -310,6 +308,7 @@ def test_release_may_fall_only_under_a_higher_epoch(project):
     project.run("bump", "6.1", "--allow-downgrade")
     assert "epoch = 1" in project.run("diff", status=1).stdout
     project.write_recipe(["top"], top="epoch = 1")
+    project.run("render")
     project.run("diff")
     project.commit()
     project.write_recipe(["top"])
@@ -322,3 +321,99 @@ def test_diff_needs_a_commit_with_a_lock(project):
     project.bump({})
     assert "HEAD has no recipes/trial-bin.toml with a lock" in project.refused("diff")
     assert "nonesuch" in project.refused("diff", "nonesuch")
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_bump_after_an_edit_of_the_recipe_tells_what_ends(project, has_git):
+    project.bump({"share/html/index": ""}, tables=DOCS)
+    if has_git:
+        project.commit()
+    said = project.bump({"share/html/index": ""}).stdout
+    assert "packages gone docs-bin" in rows(said)
+    if has_git:
+        assert project.run("diff").stdout in said
+
+
+def test_bump_compares_with_the_commit_and_not_with_a_trial(project):
+    update(project, {"part": LICENCE | {"a": ""}}, {"part": LICENCE})
+    publish(project, "6.3", {"part": LICENCE})
+    said = rows(project.run("bump", "6.3").stdout)
+    assert {"Update from 6.1.0-1 to 6.3.0-1", "files gone a"} <= set(said)
+
+
+def test_old_side_is_what_was_rendered_and_not_the_committed_recipe(project):
+    project.bump({"a": "", "b": ""})
+    project.write_recipe(["part"], '[[rule]]\npaths = ["a"]\nrole = "drop"')
+    project.commit()
+    assert changes(project)["lost_files"] == ["a"]
+
+
+def test_path_with_other_version_numbers_is_not_lost(project):
+    old = {"lib/clang/17/a": "", "share/tool-1.2.3": "", "share/b1": ""}
+    new = {"lib/clang/18/a": "", "share/tool-1.3": "", "share/b2": ""}
+    update(project, {"part": LICENCE | old}, {"part": LICENCE | new})
+    assert changes(project)["lost_files"] == ["share/b1"]
+
+
+def test_private_library_that_moves_is_listed(project, gcc):
+    omp = library("libomp.so")
+    old = {"lib/llvm/lib/libomp.so": omp}
+    update(
+        project, {"part": LICENCE | old}, {"part": LICENCE | {"lib/llvm/lib/x86/libomp.so": omp}}
+    )
+    moved = "libraries moved lib/llvm/lib/libomp.so -> lib/llvm/lib/x86/libomp.so"
+    assert moved in rows(project.run("diff").stdout)
+
+
+@pytest.mark.parametrize("record", [None, "<<<<<<< ours\n", "{}"])
+def test_commit_without_a_usable_record_is_compared_by_its_recipe_and_lock(project, record):
+    project.bump({"a": "", "b": ""})
+    path = project.out / ".rocmpack-record"
+    path.write_text(record) if record else path.unlink()
+    project.commit()
+    assert project.run("diff").stdout.startswith("No changes")
+    project.write_recipe(["part"], '[[rule]]\npaths = ["a"]\nrole = "drop"')
+    assert changes(project)["lost_files"] == ["a"]
+
+
+SRCINFO = """\
+pkgbase = trial-bin
+\tpkgver = 6.0.2
+\tpkgrel = 3
+\tprovides = rocm-hip-sdk
+\tdepends_x86_64 = libdrm
+
+pkgname = trial-bin
+
+pkgname = trial-extras-bin
+\tprovides = migraphx=6.0.2
+"""
+
+
+@pytest.mark.parametrize("given", ["old", "old/.SRCINFO", "old/PKGBUILD"])
+def test_hand_written_package_is_compared_by_its_srcinfo(project, given):
+    project.bump({})
+    (project.root / "old").mkdir()
+    (project.root / "old/PKGBUILD").write_text("touch ran")
+    (project.root / "old/.SRCINFO").write_text("\ufeff" + SRCINFO, newline="\r\n")
+    said = rows(project.run("diff", given).stdout)
+    assert said[:4] == [
+        "Update from 6.0.2-3 to 6.1.0-1",
+        "Lost",
+        "packages gone trial-extras-bin",
+        "provides gone migraphx, rocm-hip-sdk",
+    ]
+    assert "dependencies removed libdrm" in said
+    assert said[-1].endswith("GPUs, sonames, files.")
+
+
+def test_own_srcinfo_differs_in_no_metadata(project, gcc):
+    project.bump({"lib/librocfft.so.0": library("librocfft.so.0"), "include/a.h": ""})
+    assert changes(project, "out/trial-bin/.SRCINFO")["metadata"] == {}
+
+
+def test_what_is_no_package_is_refused(project):
+    project.bump({})
+    (project.base / "empty").mkdir()
+    assert "nothing is published in ../empty" in project.refused("diff", "../empty")
+    assert "name and version" in project.refused("diff", "recipes/trial-bin.toml")

@@ -60,6 +60,7 @@ def as_data(rendered: Rendered) -> dict[str, object]:
         "version": str(plan.version),
         "format": plan.lock.pins.main.format,
         "packages": list(plan.packages),
+        "builds": {pkgbase: str(build.version) for pkgbase, build in plan.builds.items()},
         "written": rendered.written,
         "notes": rendered.notes + list(notes_of(plan)),
         "findings": rendered.findings,
@@ -75,6 +76,8 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
     for packages in _groups(plan):
         title = "package" if packages[0].kind == "other" else packages[0].kind
         yield title, _contents(plan, packages)
+    if len(plan.builds) > 1:
+        yield "builds", some((f"{name} {build.version}" for name, build in plan.builds.items()), 7)
     yield "loader", ", ".join(map(shown, plan.loader_directories)) or "no entry"
     yield "depends", ", ".join(distro_depends(plan, plan.runtime.needs)) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):

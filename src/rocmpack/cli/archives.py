@@ -1,4 +1,4 @@
-"""fetch and cache: commands that work on AMD's archives themselves."""
+"""cache: the archives that have been downloaded."""
 
 from contextlib import suppress
 from itertools import chain
@@ -7,30 +7,9 @@ from pathlib import Path
 import click
 
 from rocmpack.cli import console, options
-from rocmpack.cli.progress import cached_archives
-from rocmpack.commands.fetch import link_sources, refuse_shared_names
 from rocmpack.messages import RocmpackError, counted, human_size
 from rocmpack.repo.lockfiles import pinned_digests
 from rocmpack.upstream.transport.cache import SECTIONS, Cache
-
-
-@options.command("rocmpack fetch --all", "rocmpack fetch --into ~/rpmbuild/SOURCES")
-@click.option("--into", type=options.DIRECTORY, help="Where to put them. By default, out/NAME.")
-@options.recipes
-@options.network
-def fetch(into: Path | None, name: str | None, every: bool) -> None:
-    """Put the pinned archives where makepkg or rpmbuild will find them, linked from the cache."""
-    workspace = options.workspace()
-    plans = [options.plan(chosen) for chosen in workspace.selected(name, every)]
-    if into:
-        refuse_shared_names(plans, into)
-    fetched = [(plan, cached_archives(plan, plan.sources)) for plan in plans]
-    lines = []
-    for plan, archives in fetched:
-        directory = into or workspace.out(plan.recipe.name)
-        link_sources(plan, archives, directory)
-        lines.append(f"Linked {counted(len(archives), plan.lock.pins.noun)} into {directory}")
-    console.say(lines)
 
 
 @options.command("rocmpack cache", "rocmpack cache --prune recipes/*.lock ../other/recipes/*.lock")

@@ -47,14 +47,14 @@ def lint(
 ) -> None:
     """Check recipes, a PKGBUILD, or built packages, offline.
 
-    Without PATHS, every recipe here is checked with its lock and out/. A PKGBUILD is parsed and
-    never run. Packages, debs, tarballs and trees that are given together are judged together,
-    and --recipe applies that recipe's waivers to them.
+    Without PATHS, every recipe here is checked with its lock and out/, or else the PKGBUILD here.
+    A PKGBUILD is parsed and never run. Packages, debs, tarballs and trees that are given together
+    are judged together, and --recipe applies that recipe's waivers to them.
     """
-    from rocmpack.commands.lint import judge_paths, judge_workspace
+    from rocmpack.commands.lint import judge_here, judge_paths
 
     workspace = options.workspace()
-    report = judge_paths(paths, workspace, name) if paths else judge_workspace(workspace, name)
+    report = judge_paths(paths, workspace, name) if paths else judge_here(workspace, name)
     findings = [finding for finding in report.findings if finding.rule not in ignore]
     console.finish(findings, form, strict, report.unchecked)
 

@@ -106,7 +106,7 @@ def _preview(workspace: Workspace, requests: Sequence[Request], every: bool, for
         )
         if form == "text":
             console.answer(sizes)
-            archives = counted(len(sizes), selection.source.format)
+            archives = counted(len(sizes), selection.noun)
             console.note(f"{archives}, {human_size(total)} to download for {name}")
     if form == "json":
         console.answer_each(previews, every)

@@ -20,11 +20,11 @@ from rocmpack.repo.journal import transaction
 
 # The commands, by the module of `cli` that has them.
 _COMMANDS = {
-    "archives": ("fetch", "cache"),
+    "archives": ("cache",),
     "checking": ("lint", "explain"),
     "machine": ("doctor", "needs", "gpus"),
     "pinning": ("bump", "demo"),
-    "publishing": ("render", "diff", "export"),
+    "publishing": ("render", "diff", "export", "fetch"),
     "queries": ("why", "size", "sbom"),
     "staging": ("extract", "stage"),
     "starting": ("init",),

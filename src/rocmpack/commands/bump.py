@@ -5,17 +5,21 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from rocmpack.commands.diff import diff
+from rocmpack.commands.diff import judge_upgrade
 from rocmpack.commands.fetch import link_cached
 from rocmpack.commands.render import Rendered, write_out
 from rocmpack.lint.rule import Finding, in_order
+from rocmpack.lint.rules.published import Upgrade
 from rocmpack.lint.runner import check_waivers
 from rocmpack.lock.pins import Lock, Pins, TornLockError, check_pins
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe
-from rocmpack.repo.output import STAMPS, version_in
+from rocmpack.repo.atomic import write_files
+from rocmpack.repo.output import STAMPS
+from rocmpack.repo.published import files_in, followed, written_in
 from rocmpack.repo.workspace import Workspace
+from rocmpack.report.changes import Changes, compare
 from rocmpack.system.relations import Version
 from rocmpack.system.release import parse_release
 from rocmpack.upstream.pinning import Pinning
@@ -44,30 +48,26 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Rendered
     recipe = request.recipe
     check_waivers(recipe)
     workspace.watch(workspace.root / recipe.path)  # a new one may appear meanwhile
-    out = workspace.out(recipe.name)
     old_pins = workspace.pins(recipe.name)
 
     selection = choose(request, old_pins, gatherer)
     pinning = Pinning(recipe, selection, old_pins, gatherer)
     kept = _readable_lock(workspace, recipe) if pinning.can_keep_lock() else None
     lock = pinning.kept_lock(kept) if kept else pinning.new_lock()
-    lock = structs.replace(lock, pins=check_pins(_numbered(lock.pins, old_pins)))
+    lock = structs.replace(lock, pins=check_pins(_following(lock.pins, old_pins)))
+    replaced = _accept_republished(workspace, request, old_pins, lock, gatherer)
 
-    old_lock = _readable_lock(workspace, recipe) if lock.pins != old_pins else None
-    replaced = _accept_republished(request, old_pins, old_lock, lock, gatherer)
     plan = make_plan(recipe, lock)
     if not request.allow_downgrade:
-        _refuse_falling_version(out, plan, has_lock=old_pins is not None)
-    changes = None
-    findings: list[Finding] = []
-    with suppress(RocmpackError):  # today's recipe need not suit the previous release
-        if old_lock:
-            changes, findings = diff(make_plan(recipe, old_lock), plan, is_committed=False)
+        _refuse_falling_version(workspace.out(recipe.name), plan, has_lock=old_pins is not None)
+    added = _add_recipe(workspace, request)
+    rendered = write_out(workspace, plan, _reason_to_rise(lock.pins, old_pins), lock_too=True)
+    link_cached(workspace, rendered.plan, old_pins, gatherer)
 
-    rendered = write_out(workspace, plan, lock_too=True, new_recipe=request.new_recipe)
-    link_cached(out, plan, old_pins, gatherer)
+    changes, findings = _compare(rendered, request.allow_downgrade)
     return structs.replace(
         rendered,
+        written=added + rendered.written,
         notes=pinning.notes + rendered.notes,
         findings=in_order(rendered.findings + findings),
         changes=changes,
@@ -90,23 +90,62 @@ def choose(request: Request, old_pins: Pins | None, gatherer: Gatherer) -> Selec
     return selection
 
 
-def _numbered(new: Pins, old: Pins | None) -> Pins:
-    """With their pkgrel and their changelog."""
+def _following(new: Pins, old: Pins | None) -> Pins:
     if old is None:
         return new
     if new.release != old.release:
         return new.following(old, 1, "")
+    return new.following(old, old.pkgrel, old.reason)
+
+
+def _reason_to_rise(new: Pins, old: Pins | None) -> str:
+    """Other archives of the same release need a higher pkgrel."""
+    if old is None or new.release != old.release:
+        return ""
     if {pin.sha256 for pin in new.archives} == {pin.sha256 for pin in old.archives}:
-        return new.following(old, old.pkgrel, old.reason)
+        return ""
     if republished(old, new):
-        return new.following(old, old.pkgrel + 1, "Take the files that AMD republished")
-    return new.following(old, old.pkgrel + 1, f"Repack from another set of AMD's {new.noun}s")
+        return "Take the files that AMD republished"
+    taken = [source for source in new.named if source not in old.named]
+    if taken and new.main.archives == old.main.archives:
+        names = [f"{source.name} {source.archives[0].version}".strip() for source in taken]
+        return f"Take {', '.join(names)}"
+    return f"Repack from another set of AMD's {new.noun}s"
+
+
+def _add_recipe(workspace: Workspace, request: Request) -> list[str]:
+    if not request.new_recipe:
+        return []
+    workspace.refuse_changes()
+    files = {workspace.root / request.recipe.path: request.new_recipe.encode()}
+    workspace.forget(write_files(files))
+    return [request.recipe.path]
+
+
+def _compare(rendered: Rendered, allow_downgrade: bool) -> tuple[Changes | None, list[Finding]]:
+    """With the last commit, as `diff` does, or else with what `out/` held."""
+    plan, past, after = rendered.plan, rendered.past, rendered.record
+    if not (past and after):
+        return None, []
+    committed = past.published if past.has_git else None
+    published = committed or followed(plan.recipe)
+    findings = []
+    if published and not allow_downgrade:
+        findings += judge_upgrade(Upgrade(published, after), plan, ("history",))
+    before = committed or past.rendered
+    if before is None:
+        return None, findings
+    findings += judge_upgrade(Upgrade(before, after), plan, ("upgrade",))
+    changes = compare(before, after)
+    is_news = changes.packages_changed or before.version != after.version
+    return changes if is_news else None, findings
 
 
 def _accept_republished(
-    request: Request, old_pins: Pins | None, old_lock: Lock | None, lock: Lock, gatherer: Gatherer
+    workspace: Workspace, request: Request, old_pins: Pins | None, lock: Lock, gatherer: Gatherer
 ) -> list[Republished]:
     pairs = republished(old_pins, lock.pins)
+    old_lock = _readable_lock(workspace, request.recipe) if pairs else None
     files = [examine(old, new, old_lock, lock, gatherer.cache) for old, new in pairs]
     if files and not request.accept_republished:
         raise RepublishedError(lines_of(files), lock.release.directory)
@@ -122,8 +161,11 @@ def _readable_lock(workspace: Workspace, recipe: Recipe) -> Lock | None:
 
 
 def _refuse_falling_version(out: Path, plan: Plan, has_lock: bool) -> None:
-    # Without stamps, rocmpack did not write what is there.
-    had = version_in(out) if (out / STAMPS).is_file() else Version(0, "0")
+    files = files_in(out)
+    written = written_in(files)
+    if STAMPS not in files or not written:  # without stamps, rocmpack did not write what is there
+        return
+    had = Version.parse(written.version)
     if plan.version.epoch < had.epoch:
         message = f"the epoch would fall from {had.epoch} to {plan.version.epoch}"
         raise RocmpackError(message, f"set epoch = {had.epoch} again, or pass --allow-downgrade")

@@ -1,18 +1,80 @@
-"""What has changed since a commit, and whether its users can upgrade."""
+"""What has changed since a commit or a clone. `bump` and `export` compare in the same way."""
 
-from rocmpack.lint.rule import Finding
-from rocmpack.lint.rules.history import Upgrade
+from pathlib import Path
+
+from msgspec import Struct
+
+from rocmpack.lint.rule import Finding, Scope
+from rocmpack.lint.rules.published import Upgrade
 from rocmpack.lint.runner import check_waivers, run, unwaived
+from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan
+from rocmpack.render.files import render_builds
+from rocmpack.render.record import Record, record_of
+from rocmpack.repo.published import (
+    BUILD_FILES,
+    clone_directories,
+    files_in,
+    published_in,
+    record_at,
+    record_of_clones,
+    written_in,
+)
+from rocmpack.repo.workspace import Workspace
 from rocmpack.report.changes import Changes, compare
-from rocmpack.report.record import record_of
 
 
-def diff(before: Plan, after: Plan, is_committed: bool = True) -> tuple[Changes, list[Finding]]:
-    recipe = after.recipe
-    check_waivers(recipe)
-    upgrade = Upgrade(before, after)
-    findings = run("history", upgrade, recipe.path) if is_committed else []
-    findings += run("upgrade", upgrade, recipe.path)
-    changes = compare(record_of(before), record_of(after))
-    return changes, unwaived(findings, recipe, after.release)
+class Comparison(Struct, frozen=True):
+    changes: Changes
+    findings: list[Finding]
+
+
+def diff(workspace: Workspace, plan: Plan, reference: str) -> Comparison | None:
+    """None if `reference` is a commit that lacks the recipe."""
+    check_waivers(plan.recipe)
+    path = Path(reference)
+    if path.is_file():
+        before: Record | None = _record_of_file(path)
+    elif path.is_dir() and ("/" in reference or _has_a_build(path)):
+        before = _record_of_directory(workspace, plan, path)
+    else:
+        before = record_at(workspace.root, plan.recipe.name, reference)
+    if before is None:
+        return None
+    upgrade = Upgrade(before, record_of(plan, render_builds(plan)))
+    return Comparison(compare(before, upgrade.after), judge_upgrade(upgrade, plan))
+
+
+def judge_upgrade(
+    upgrade: Upgrade, plan: Plan, scopes: tuple[Scope, ...] = ("history", "upgrade")
+) -> list[Finding]:
+    findings = []
+    for scope in scopes:
+        findings += run(scope, upgrade, plan.recipe.path)
+    return unwaived(findings, plan.recipe, plan.release)
+
+
+def _has_a_build(directory: Path) -> bool:
+    """Otherwise its name is taken for a branch's."""
+    inside = [f"*/{pattern}" for pattern in BUILD_FILES]
+    return bool(files_in(directory, *BUILD_FILES, *inside))
+
+
+def _record_of_file(path: Path) -> Record:
+    if path.name == "PKGBUILD":
+        path = path.with_name(".SRCINFO")
+    name = path.name if path.suffix == ".spec" else ".SRCINFO"
+    if path.is_file() and (record := written_in({name: path.read_bytes()})):
+        return record
+    hint = "name a .SRCINFO, as makepkg --printsrcinfo writes it, a clone or a commit"
+    raise RocmpackError(f"{path} does not give a package's name and version", hint)
+
+
+def _record_of_directory(workspace: Workspace, plan: Plan, directory: Path) -> Record:
+    clones = [directory]
+    if not files_in(directory, *BUILD_FILES):
+        clones = list(clone_directories(directory, plan).values())
+    if record := record_of_clones(workspace, plan.recipe.name, map(published_in, clones)):
+        return record
+    hint = "name a clone that has a .SRCINFO or a spec in its last commit"
+    raise RocmpackError(f"nothing is published in {directory}", hint)

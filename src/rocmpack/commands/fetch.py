@@ -1,72 +1,84 @@
-"""Putting a build's sources in one directory."""
+"""Putting each build's sources where makepkg or rpmbuild will find them."""
 
-import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rocmpack.lock.pins import Pins
 from rocmpack.messages import RocmpackError
+from rocmpack.plan.builds import Build
 from rocmpack.plan.planner import Plan
-from rocmpack.render.sources import local_sources
-from rocmpack.repo import atomic
+from rocmpack.render.local import local_sources
 from rocmpack.repo.journal import transaction
-from rocmpack.repo.ownership import leads_to_a_cache, link_archives, sha256_of, write_own
-from rocmpack.upstream.transport.cache import ARCHIVES, Cache
+from rocmpack.repo.output import STAMPS
+from rocmpack.repo.ownership import link_archives, unlink_archives, write_own
+from rocmpack.repo.workspace import Workspace
+from rocmpack.upstream.transport.cache import ARCHIVES
 from rocmpack.upstream.transport.gather import Gatherer
 
-_ARCHIVE_NAME = re.compile(r".*\.(rpm|deb|tgz|tar(\.\w+)?)")
+
+def fetch(
+    workspace: Workspace, plan: Plan, cached: Mapping[str, Path], into: Path | None
+) -> dict[Path, int]:
+    """`cached` has each archive's file by its name. Returns how many each directory was given."""
+    linked: dict[Path, set[str]] = defaultdict(set)
+    for build in plan.builds.values():
+        directory = _directory_of(workspace, build, into)
+        link_archives(directory, {pin.filename: cached[pin.name] for pin in build.pins})
+        linked[directory].update(pin.name for pin in build.pins)
+        # out/ and a clone have the local sources that their own checksums name.
+        if into and not (directory / STAMPS).is_file():
+            sources = _local_sources(workspace, build)
+            write_own(directory, sources, is_own=lambda _name, _content: False)
+    return {directory: len(names) for directory, names in linked.items()}
 
 
-def link_sources(plan: Plan, archives: Mapping[str, Path], directory: Path) -> None:
-    """`archives` has each source's place in the cache, by its name."""
-    link_archives(directory, {pin.filename: archives[pin.name] for pin in plan.sources})
-    write_own(directory, local_sources(plan), is_own=lambda _name, _content: False)
+def refuse_shared_names(workspace: Workspace, plans: Sequence[Plan], into: Path) -> None:
+    """Builds can share a directory only if they mean the same file by each name."""
+    seen: dict[Path, tuple[str, str | bytes]] = {}
+    for plan in plans:
+        for build in plan.builds.values():
+            sources: dict[str, str | bytes] = {pin.filename: pin.sha256 for pin in build.pins}
+            sources.update(_local_sources(workspace, build))
+            for filename, source in sources.items():
+                path = _directory_of(workspace, build, into) / filename
+                rival, first = seen.setdefault(path, (build.pkgbase, source))
+                if first != source:
+                    message = f"{rival} and {build.pkgbase} would put different files at {path}"
+                    hint = "fetch them into different directories, with --recipe"
+                    raise RocmpackError(message, hint)
 
 
-def link_cached(out: Path, plan: Plan, old_pins: Pins | None, gatherer: Gatherer) -> None:
+def link_cached(
+    workspace: Workspace, plan: Plan, old_pins: Pins | None, gatherer: Gatherer
+) -> None:
     """Spare makepkg the download of what the cache has, and clear the earlier archives away."""
     cache = gatherer.cache
-    cached = [pin for pin in plan.sources if cache.has(pin.sha256)]
-    try:
-        with transaction():
-            _remove_outdated(out, plan, old_pins, cache)
-            link_archives(out, {pin.filename: cache.path(ARCHIVES, pin.sha256) for pin in cached})
-    except (OSError, RocmpackError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.message
-        subject = f"the {plan.lock.pins.noun}s into {out}"
-        gatherer.observer.note(f"cannot link {subject} ({cause}); makepkg will download them")
-
-
-def _remove_outdated(out: Path, plan: Plan, old_pins: Pins | None, cache: Cache) -> None:
-    earlier = {pin.filename: pin for pin in old_pins.archives} if old_pins else {}
-    current = {pin.filename: pin.sha256 for pin in plan.sources}
     is_in_cache = cache.link_finder()
-
-    def is_outdated(path: Path) -> bool:
-        if path.is_symlink():
-            return leads_to_a_cache(path) and path.readlink().name != current.get(path.name)
-        pin = earlier.get(path.name)
-        # A file that was copied over a hard link is the user's, though the cache has it too.
-        if is_in_cache(path) and (pin is None or pin.size == path.stat().st_size):
-            return True
-        if pin is None or pin.sha256 in current.values():
-            return False
-        return sha256_of(path) == pin.sha256
-
-    for path in sorted(out.iterdir()):
-        if _ARCHIVE_NAME.fullmatch(path.name) and is_outdated(path):
-            atomic.remove(path)
+    for build in plan.builds.values():
+        out = workspace.out(build.pkgbase)
+        pins = [pin for pin in build.pins if cache.has(pin.sha256)]
+        try:
+            with transaction():
+                unlink_archives(out, build.pins, old_pins, is_in_cache)
+                link_archives(out, {pin.filename: cache.path(ARCHIVES, pin.sha256) for pin in pins})
+        except (OSError, RocmpackError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error.message
+            subject = f"the {plan.lock.pins.noun}s into {out}"
+            gatherer.observer.note(f"cannot link {subject} ({cause}); makepkg will download them")
 
 
-def refuse_shared_names(plans: Sequence[Plan], directory: Path) -> None:
-    """Recipes can share a directory only if they mean the same file by each name."""
-    seen: dict[str, tuple[str, str | bytes]] = {}
-    for plan in plans:
-        sources: dict[str, str | bytes] = {pin.filename: pin.sha256 for pin in plan.sources}
-        sources.update(local_sources(plan))
-        for filename, source in sources.items():
-            recipe, first = seen.setdefault(filename, (plan.recipe.name, source))
-            if first != source:
-                rivals = f"{recipe} and {plan.recipe.name}"
-                message = f"{rivals} would put different files at {directory / filename}"
-                raise RocmpackError(message, "fetch them into different directories, with --recipe")
+def _directory_of(workspace: Workspace, build: Build, into: Path | None) -> Path:
+    """`export` may have made a clone for each build there."""
+    if into is None:
+        return workspace.out(build.pkgbase)
+    return into / build.pkgbase if (into / build.pkgbase / STAMPS).is_file() else into
+
+
+def _local_sources(workspace: Workspace, build: Build) -> dict[str, bytes]:
+    """Those in `out/`, since its spec has their checksums and may be an older rocmpack's."""
+    sources = local_sources(build)
+    for name in sources:
+        if (path := workspace.out(build.pkgbase) / name).is_file():
+            sources[name] = path.read_bytes()
+    return sources

@@ -12,12 +12,26 @@ from rocmpack.lint.rules.repository import Checkout
 from rocmpack.lint.runner import check_waivers, find_rule, judge, run, unwaived
 from rocmpack.lock.pins import TornLockError
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.precedence import at_release
 from rocmpack.recipe.schema import Recipe, in_force
-from rocmpack.repo.output import checkout_of
+from rocmpack.repo.output import STAMPS, checkout_of
 from rocmpack.repo.workspace import StaleLockError, Workspace, plan_of
 from rocmpack.system.release import Release, read_release
 
 _OUTSIDE_A_PREFIX = ("no-loader-entry", "missing-icd", "missing-gpu-ids")
+
+
+def judge_here(workspace: Workspace, name: str | None) -> Report:
+    """The recipes or, where there are none, the PKGBUILD."""
+    pkgbuild = Path("PKGBUILD")
+    if not pkgbuild.is_file():
+        return judge_workspace(workspace, name)
+    if not workspace.names() and not name:
+        return judge_paths([pkgbuild], workspace)
+    report = judge_workspace(workspace, name)
+    if not Path(STAMPS).is_file():
+        report.unchecked.append("the hand-written PKGBUILD here; run rocmpack lint PKGBUILD")
+    return report
 
 
 def judge_workspace(workspace: Workspace, name: str | None) -> Report:
@@ -96,24 +110,22 @@ def _judge_elsewhere(workspace: Workspace, name: str | None) -> Report:
 
 
 def _judge_pkgbuild(path: Path, workspace: Workspace, name: str | None) -> Report:
-    from rocmpack.formats.bash.pkgbuild import load_pkgbuild
+    from rocmpack.formats.bash.pkgbuild import load_pkgbuild, texts_beside
     from rocmpack.lint.rules.handwritten import Handwritten
     from rocmpack.lint.rules.handwritten_contents import SHOWN_BY_TEXT, contents_shown, located
 
     pkgbuild = load_pkgbuild(path)
-    local = [source.filename for source in pkgbuild.sources() if not source.url]
-    beside = {}
-    for filename in (".SRCINFO", *(name for name in local if name.endswith(".conf"))):
-        if (file := path.parent / filename).is_file():
-            beside[filename] = file.read_text("utf-8-sig", errors="replace")
-    facts = Handwritten(pkgbuild, beside)
+    facts = Handwritten(pkgbuild, texts_beside(path, pkgbuild))
     report = judge("pkgbuild", facts, str(path))
     contents = contents_shown(facts)
     for rule in map(find_rule, SHOWN_BY_TEXT):
         for finding in rule.findings(contents, str(path)):
             if finding.subject != "releases":  # leftover-source says that more exactly
                 report.findings.append(located(finding, facts))
-    return _waived(report, workspace, name, read_release(pkgbuild.first("pkgver")))
+    if not name:
+        return report
+    recipe, release = _recipe_at(workspace, name, [pkgbuild.first("pkgver")])
+    return Report(unwaived(report.findings, recipe, release), report.unchecked)
 
 
 def _judge_built(paths: Sequence[Path], workspace: Workspace, name: str | None) -> Report:
@@ -122,23 +134,21 @@ def _judge_built(paths: Sequence[Path], workspace: Workspace, name: str | None) 
     artifacts = list(map(read_artifact, paths))
     contents = as_one(artifacts)
     if name:
-        contents = structs.replace(contents, recipe=workspace.choose(name))
+        versions = [package.version for package in contents.packages]
+        recipe, release = _recipe_at(workspace, name, versions)
+        contents = structs.replace(contents, recipe=recipe)
     report = judge("contents", contents, str(paths[0]))
+    findings = unwaived(report.findings, recipe, release) if name else report.findings
     if all(artifact.mount for artifact in artifacts):
-        findings = [finding for finding in report.findings if finding.rule not in _OUTSIDE_A_PREFIX]
-        outside = "the loader entry and the ICD file, which lie outside a prefix"
-        report = Report(findings, [*report.unchecked, outside])
-    releases = (read_release(package.version) for package in contents.packages)
-    return _waived(report, workspace, name, next(filter(None, releases), None))
+        findings = [finding for finding in findings if finding.rule not in _OUTSIDE_A_PREFIX]
+        report.unchecked.append("the loader entry and the ICD file, which lie outside a prefix")
+    return Report(findings, report.unchecked)
 
 
-def _waived(
-    report: Report, workspace: Workspace, name: str | None, release: Release | None
-) -> Report:
-    """The waivers of the input's own release apply, wherever the lock has moved since."""
-    if not name:
-        return report
+def _recipe_at(workspace: Workspace, name: str, versions: list[str]) -> tuple[Recipe, Release]:
+    """The input's own release counts, wherever the lock has moved since."""
     recipe = workspace.choose(name)
     check_waivers(recipe)
-    release = release or workspace.required_lock(recipe.name).release
-    return Report(unwaived(report.findings, recipe, release), report.unchecked)
+    releases = filter(None, map(read_release, versions))
+    release = next(releases, None) or workspace.required_lock(recipe.name).release
+    return at_release(recipe, release), release

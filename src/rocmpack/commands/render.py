@@ -1,19 +1,37 @@
-"""From a recipe and its lock to the files in `out/`, offline."""
+"""From a recipe and its lock to the files in `out/`, offline. `bump` ends with the same steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from msgspec import Struct, structs
 
 from rocmpack.commands.lint import judge_plan
 from rocmpack.lint.rule import Finding
-from rocmpack.lint.rules.repository import shared_package_name
-from rocmpack.messages import RocmpackError, printable
-from rocmpack.plan.planner import Plan
+from rocmpack.lint.rules.published import pkgrel_after
+from rocmpack.lint.rules.repository import INPUTS, Checkout, shared_package_name, shared_prefix
+from rocmpack.messages import RocmpackError
+from rocmpack.plan.builds import Build
+from rocmpack.plan.planner import Plan, make_plan
+from rocmpack.plan.succession import remembering
+from rocmpack.render.files import render_builds
+from rocmpack.render.record import Record, builds_of, record_of
 from rocmpack.repo.atomic import write_files
 from rocmpack.repo.journal import report, reported
 from rocmpack.repo.lockfiles import write_lock
-from rocmpack.repo.output import checkout_of, write_stamped
-from rocmpack.repo.workspace import Workspace, plan_of
+from rocmpack.repo.output import checkout_of, retire, write_stamped
+from rocmpack.repo.ownership import unlink_archives
+from rocmpack.repo.published import (
+    KEPT,
+    RECORD,
+    Past,
+    encoded,
+    files_in,
+    followed,
+    past_of,
+    shipped_in,
+    stored_in,
+)
+from rocmpack.repo.workspace import Workspace
 from rocmpack.report.changes import Changes
 
 
@@ -22,45 +40,167 @@ class Rendered(Struct, frozen=True):
     written: list[str]
     notes: list[str]
     findings: list[Finding]
-    changes: Changes | None = None  # None if there is nothing to compare with
-    previous: str | None = None  # the release that was pinned before a bump
+    past: Past | None  # None, as is the record, if out/ was up to date
+    record: Record | None
+    changes: Changes | None = None  # from here on, only of a bump
+    previous: str | None = None  # the release that was pinned
     republished: Sequence[object] = ()  # what --accept-republished has accepted
 
 
 def render(
     workspace: Workspace, name: str, next_release: bool, pkgrel: int | None, reason: str
 ) -> Rendered:
-    recipe = workspace.recipe(name)
-    lock = workspace.required_lock(name)
-    reason = printable(" ".join(reason.split()))
-    if next_release:
-        lock = lock.with_next_pkgrel(reason)
-    elif pkgrel:
-        if pkgrel < lock.pins.pkgrel:
-            fall = f"pkgrel falls from {lock.pins.pkgrel} to {pkgrel}"
+    plan = workspace.plan(name)
+    if pkgrel:
+        highest = max(build.pkgrel for build in plan.builds.values())
+        if pkgrel < highest:
+            fall = f"pkgrel falls from {highest} to {pkgrel}"
             report(f"{fall}, so whoever has the higher one gets no upgrade")
-        lock = lock.with_pkgrel(pkgrel, reason)
-    return write_out(workspace, plan_of(recipe, lock), lock_too=next_release or bool(pkgrel))
+        plan = _with_pkgrels(plan, dict.fromkeys(plan.builds, pkgrel), reason)
+    return write_out(workspace, plan, rise=(reason or "Rebuild") if next_release else "")
 
 
-def write_out(workspace: Workspace, plan: Plan, lock_too: bool, new_recipe: str = "") -> Rendered:
-    """Write `out/`, and the lock if asked. This is done inside `Workspace.writing`."""
+def write_out(workspace: Workspace, plan: Plan, rise: str, lock_too: bool = False) -> Rendered:
+    """`rise` is the reason to raise pkgrel, if there is one. Call this inside `writing`."""
+    name = plan.recipe.name
     earlier_reports = len(reported())
-    workspace.refuse_changes()
     checkout = checkout_of(workspace, plan)
-    for problem in shared_package_name(checkout):
+    for problem in (*shared_package_name(checkout), *shared_prefix(checkout)):
         raise RocmpackError(problem.message, problem.hint)
 
+    past = record = None
+    if rise or not _is_up_to_date(workspace, checkout):
+        past = past_of(workspace, plan)
+        plan = _numbered(plan, past, rise)
+        past = _followed_by(plan, past)
+        plan = _remembering(plan, past.published)
+        if checkout.lock and plan.lock.pins != checkout.lock.pins:
+            checkout = checkout_of(workspace, plan)
+        record = _record(plan, checkout, past)
+
+    workspace.refuse_changes()
     changed = []
-    if new_recipe:
-        changed += write_files({workspace.root / plan.recipe.path: new_recipe.encode()})
     for output in checkout.outputs:
         changed += write_stamped(workspace.out(output.pkgbase), output.rendered, checkout.inputs)
-    if lock_too:
-        changed += write_lock(workspace.lock_directory(plan.recipe.name), plan.lock)
+    if past and record:
+        changed += _write_records(workspace, past, record)
+    if lock_too or plan.lock.pins != workspace.pins(name):
+        changed += write_lock(workspace.lock_directory(name), plan.lock)
     workspace.forget(changed)
 
     outputs = [structs.replace(output, found=output.rendered) for output in checkout.outputs]
     findings = judge_plan(plan, structs.replace(checkout, outputs=outputs)).findings
     written = [str(path.relative_to(workspace.root)) for path in changed]
-    return Rendered(plan, written, reported()[earlier_reports:], findings)
+    return Rendered(plan, written, reported()[earlier_reports:], findings, past, record)
+
+
+def _is_up_to_date(workspace: Workspace, checkout: Checkout) -> bool:
+    for output in checkout.outputs:
+        if output.found != output.rendered or output.stamps.get(INPUTS) != checkout.inputs:
+            return False
+    return stored_in(files_in(workspace.out(checkout.recipe.name))) is not None
+
+
+def _numbered(plan: Plan, past: Past, rise: str) -> Plan:
+    """A step higher if that is asked for, and above the hand-written package that it follows."""
+    pkgrels = _next_pkgrels(plan, past) if rise else {}
+    name = plan.recipe.name
+    takeover = followed(plan.recipe)
+    for pkgbase, build in plan.builds.items():
+        floor = _pkgrel_above(takeover, build)
+        if floor > pkgrels.get(pkgbase, build.pkgrel):
+            pkgrels[pkgbase] = floor
+    if pkgrels and not rise and not past.rendered:  # so the changelog starts at that pkgrel
+        pins = structs.replace(plan.lock.pins, pkgrel=pkgrels.get(name, plan.host.pkgrel))
+        plan = structs.replace(plan, lock=structs.replace(plan.lock, pins=pins))
+    if pkgrels:
+        plan = _with_pkgrels(plan, pkgrels, rise)
+    # A separate build's entry must be stored, to be in the changelogs of later releases.
+    lock = plan.lock
+    for pkgbase, build in plan.builds.items():
+        if build is not plan.host and lock.pins.separate.get(pkgbase) != build.changelog:
+            lock = lock.with_separate_pkgrel(pkgbase, build.pins, build.pkgrel, "")
+    return structs.replace(plan, lock=lock)
+
+
+def _next_pkgrels(plan: Plan, past: Past) -> dict[str, int]:
+    """For the builds that have changed under their version or, if none has, for the host."""
+    published = past.published if past.has_git else past.rendered
+    rendered = render_builds(_remembering(plan, published))
+    now = Record(plan.recipe.name, builds_of(plan, rendered), {})
+    for old in filter(None, (past.published, past.rendered)):
+        pkgrels = {}
+        for pkgbase, build in plan.builds.items():
+            floor = _pkgrel_above(old, build)
+            if floor > build.pkgrel + 1 or pkgbase in _unraised(now, old):
+                pkgrels[pkgbase] = floor
+        if pkgrels:
+            return pkgrels
+    return {plan.recipe.name: plan.host.pkgrel + 1}
+
+
+def _pkgrel_above(old: Record | None, build: Build) -> int:
+    """The lowest that is an upgrade for those who have any of its packages."""
+    had = old.version_before(build.pkgbase, build.packages) if old else None
+    if had and (had.epoch, had.version) == (build.version.epoch, build.version.version):
+        return pkgrel_after(had)
+    return 1
+
+
+def _unraised(new: Record, old: Record) -> set[str]:
+    """With the builds that had changed under this same version before."""
+    unraised = set(new.unraised_since(old))
+    for pkgbase in new.builds.keys() & old.builds.keys():
+        was = old.builds[pkgbase]
+        if was.is_unraised and was.version == new.builds[pkgbase].version:
+            unraised.add(pkgbase)
+    return unraised
+
+
+def _with_pkgrels(plan: Plan, pkgrels: Mapping[str, int], reason: str) -> Plan:
+    lock = plan.lock
+    for pkgbase, pkgrel in pkgrels.items():
+        if pkgbase == plan.recipe.name:
+            lock = lock.with_pkgrel(pkgrel, reason)
+        else:
+            lock = lock.with_separate_pkgrel(pkgbase, plan.builds[pkgbase].pins, pkgrel, reason)
+    return make_plan(plan.recipe, lock)
+
+
+def _followed_by(plan: Plan, past: Past) -> Past:
+    """Without git, a version counts as published once a higher one follows it."""
+    if past.has_git or not past.rendered:
+        return past
+    for build in plan.builds.values():
+        had = past.rendered.version_before(build.pkgbase, build.packages)
+        if had and had < build.version:
+            return structs.replace(past, published=past.rendered)
+    return past
+
+
+def _remembering(plan: Plan, published: Record | None) -> Plan:
+    if published is None:
+        return remembering(plan, [], ())
+    return remembering(plan, shipped_in(published), published.earlier)
+
+
+def _record(plan: Plan, checkout: Checkout, past: Past) -> Record:
+    record = record_of(plan, {output.pkgbase: output.rendered for output in checkout.outputs})
+    old = past.published if past.has_git else past.rendered
+    for pkgbase in _unraised(record, old) if old else ():
+        record.builds[pkgbase] = structs.replace(record.builds[pkgbase], is_unraised=True)
+    return record
+
+
+def _write_records(workspace: Workspace, past: Past, record: Record) -> list[Path]:
+    """And clear away the builds that have ended."""
+    changed = []
+    ended = past.rendered.builds.keys() - record.builds.keys() if past.rendered else set()
+    for pkgbase in sorted(ended - set(workspace.names())):
+        if (out := workspace.out(pkgbase)).is_dir():
+            unlink_archives(out, (), workspace.pins(record.recipe))
+            changed += retire(out, [RECORD, KEPT])
+            report(f"the pkgbase {pkgbase} has ended, and its files are gone from out/")
+    out = workspace.out(record.recipe)
+    kept = encoded(past.published) if past.published and not past.is_committed else None
+    return changed + write_files({out / KEPT: kept, out / RECORD: encoded(record)})

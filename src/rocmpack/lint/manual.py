@@ -16,7 +16,7 @@ _TITLES: dict[Scope, str] = {
     "waivers": "Waivers",
     "contents": "Contents: plans, built packages and trees",
     "upgrade": "Upgrades",
-    "history": "Against a commit, for diff",
+    "history": "Against what was published, for bump, diff and export",
     "pkgbuild": "Hand-written PKGBUILDs",
     "installation": "Installations, for doctor",
 }

@@ -15,8 +15,8 @@ _APART: dict[Scope, str] = {
     "pkgbuild": "handwritten",
     "installation": "installation",
     "repository": "repository",
-    "history": "history",
-    "upgrade": "history",
+    "history": "published",
+    "upgrade": "published",
 }
 
 

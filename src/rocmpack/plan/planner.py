@@ -69,6 +69,13 @@ class Plan(Struct, frozen=True):
         placements = self.placements.items()
         return {path: placement.content for path, placement in placements if placement.local}
 
+    def download_for(self, gpu: str) -> int:
+        """The bytes that one downloads for the host and this GPU's packages."""
+        wanted = [name for name, package in self.packages.items() if gpu in package.gpus]
+        needed = set(self.with_required(self.runtime.name, *wanted))
+        builds = [build for build in self.builds.values() if needed & build.packages.keys()]
+        return sum(pin.size for build in builds for pin in build.pins)
+
     def with_required(self, *names: str) -> list[str]:
         """These packages, and the siblings that the package manager installs with them."""
         reached = reachable(names, lambda name: self.packages[name].requires)

@@ -16,8 +16,7 @@ def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, di
         return {pkgbase: {} for pkgbase in plan.builds}
     metadata = metadata_of(plan)
     common = {"LICENSE": fill("LICENSE", recipe=plan.recipe), ".gitignore": fill("gitignore")}
-    if not only:
-        common[".gitattributes"] = fill("gitattributes")
+    common[".gitattributes"] = fill("gitattributes")
     rendered = {}
     for pkgbase, build in plan.builds.items():
         script = Script(plan.lock, build)

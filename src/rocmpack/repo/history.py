@@ -1,14 +1,17 @@
-"""What git knows: a recipe and its lock in a commit, and clones inside `out/`."""
+"""What git knows: the files of a commit, and clones inside `out/`."""
 
 import errno
 import io
 import subprocess
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rocmpack.lock.pins import LOCK_FILES, PINS, parse_lock
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.parse import parse_recipe
+from rocmpack.tree.paths import basename
 from rocmpack.tree.patterns import matches_any
 
 # fsmonitor is the one setting by which listing files would run a repository's own program.
@@ -24,7 +27,7 @@ def git(root: Path, *arguments: str, given: bytes = b"") -> bytes:
     try:
         done = subprocess.run([*_GIT, "-C", root, *arguments], input=given, capture_output=True)
     except FileNotFoundError as error:
-        raise GitError("git is not installed", "install it; diff compares with a commit") from error
+        raise GitError("git is not installed", "install it, to compare with a commit") from error
     if done.returncode:
         first_line = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         hint = "run this in a git repository, and name a commit in it"
@@ -32,12 +35,31 @@ def git(root: Path, *arguments: str, given: bytes = b"") -> bytes:
     return done.stdout
 
 
-def files_at(root: Path, reference: str, *paths: str) -> dict[str, bytes]:
-    """The files of a commit that are at or under these paths."""
+def is_in_git(directory: Path) -> bool:
+    """A repository that git refuses to read must not pass for a plain directory."""
+    try:
+        return git(directory, "rev-parse", "--is-inside-work-tree").strip() == b"true"
+    except GitError:
+        if (directory / ".git").exists():
+            raise
+        return False
+
+
+def has_commit(directory: Path) -> bool:
+    try:
+        return bool(git(directory, "rev-parse", "--verify", "HEAD"))
+    except GitError:
+        return False
+
+
+def files_at(
+    root: Path, reference: str, *paths: str, names: Sequence[str] = ("*",)
+) -> dict[str, bytes]:
+    """The files of a commit that are at or under these paths, and have one of these names."""
     blobs = {}
     for facts, path in _rows(git(root, "ls-tree", "-rz", "--end-of-options", reference, *paths)):
         _mode, kind, blob = facts.split()
-        if kind == "blob":
+        if kind == "blob" and any(fnmatchcase(basename(path), name) for name in names):
             blobs[path] = blob
 
     reply = io.BytesIO(git(root, "cat-file", "--batch", given="\n".join(blobs.values()).encode()))

@@ -59,7 +59,8 @@ class Journal:
             del self.reports[reports:]
             while len(self._undoings) > undoings:
                 with suppress(OSError):
-                    self._undoings.pop()()
+                    self._undoings[-1]()
+                self._undoings.pop()  # only now, so that one which is interrupted is done again
             raise
 
     def close(self) -> None:

@@ -1,7 +1,8 @@
 """`out/`: what it should hold and what it does, by the stamps of what rocmpack last wrote there."""
 
+import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,10 +13,13 @@ from rocmpack.plan.packages import devel_name
 from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe, digest_of, filled, name_values
 from rocmpack.render.files import render_builds
+from rocmpack.repo import atomic
 from rocmpack.repo.history import clones_of
+from rocmpack.repo.journal import PARTIAL, transaction
 from rocmpack.repo.ownership import is_users, write_own
 from rocmpack.repo.workspace import Workspace
-from rocmpack.system.relations import Version
+from rocmpack.system.release import parse_release
+from rocmpack.tree.paths import within
 
 STAMPS = ".rocmpack-stamps"
 _STAMP = re.compile(r"^\s*([0-9a-f]{16})[ \t]+([^/\0\n]+?)\s*$", re.MULTILINE)
@@ -32,32 +36,30 @@ def checkout_of(workspace: Workspace, plan: Plan) -> Checkout:
         plan.recipe,
         plan.lock,
         outputs=outputs,
-        inputs=digest_of((plan.recipe.stamped, plan.lock.pins.document)),
+        inputs=_inputs_of(plan),
         clones=clones_of(workspace.root, plan.recipe.name, workspace.names()),
         shared_names=_shared_names(workspace, plan),
+        shared_prefix=_shared_prefix(workspace, plan),
     )
 
 
 def read_stamps(directory: Path) -> dict[str, str]:
     """Each file's digest by its name, and under INPUTS that of the recipe and the pins."""
     path = directory / STAMPS
-    if not path.is_file():
-        return {}
-    text = path.read_text("utf-8-sig", errors="replace")
+    return parse_stamps(path.read_bytes()) if path.is_file() else {}
+
+
+def parse_stamps(content: bytes) -> dict[str, str]:
+    text = content.decode("utf-8-sig", errors="replace")
     return {name: stamp for stamp, name in _STAMP.findall(text)}
 
 
-def version_in(directory: Path) -> Version:
-    """That of the PKGBUILD or the spec. After a merge they may have two, and the higher counts."""
-    builds = filter(Path.is_file, [directory / "PKGBUILD", *directory.glob("*.spec")])
-    text = "\n".join(path.read_text("utf-8-sig", errors="replace") for path in builds)
+def is_made_from(stamps: bytes, plan: Plan) -> bool:
+    return parse_stamps(stamps).get(INPUTS) == _inputs_of(plan)
 
-    def highest(keys: str) -> str:
-        values = re.findall(rf"^(?:{keys}) *([0-9.]+)", text, re.MULTILINE)
-        return max(values, key=Version.parse, default="0")
 
-    epoch, version = highest("epoch=|Epoch:"), highest("pkgver=|Version:")
-    return Version.parse(f"{epoch}:{version}-{highest('pkgrel=|Release:')}")
+def _inputs_of(plan: Plan) -> str:
+    return digest_of((plan.recipe.stamped, plan.lock.pins.document))
 
 
 def stamped_files(directory: Path) -> list[str]:
@@ -66,7 +68,7 @@ def stamped_files(directory: Path) -> list[str]:
 
 
 def write_stamped(
-    directory: Path, files: Mapping[str, bytes], inputs: str, optional: Collection[str] = ()
+    directory: Path, files: Mapping[str, bytes], inputs: str = "", optional: Collection[str] = ()
 ) -> list[Path]:
     """Make these the generated files of a directory. Returns the paths that changed.
 
@@ -79,10 +81,50 @@ def write_stamped(
 
     theirs = {name for name in optional if is_users(directory, name, files.get(name), is_own)}
     wanted = {name: content for name, content in files.items() if name not in theirs}
-    stamps = {name: stamp_of(content) for name, content in wanted.items()} | {INPUTS: inputs}
+    stamps = {name: stamp_of(content) for name, content in wanted.items()}
+    if inputs:
+        stamps[INPUTS] = inputs
     wanted[STAMPS] = "".join(f"{stamps[name]}  {name}\n" for name in sorted(stamps)).encode()
     former = [name for name in stamped_files(directory) if name not in theirs]
     return write_own(directory, wanted, is_own, former)
+
+
+def retire(directory: Path, generated: Iterable[str]) -> list[Path]:
+    """Remove the directory of a build that has ended, unless something in it is the user's."""
+    stamps = read_stamps(directory)
+    names = {*stamped_files(directory), STAMPS, *generated}
+
+    def is_own(name: str, content: bytes) -> bool:
+        return name not in stamps or stamp_of(content) == stamps[name]
+
+    with transaction() as journal:
+        journal.claim(directory)
+        others = set(os.listdir(directory)) - names
+        is_empty = all(name.endswith(PARTIAL) for name in others)
+        if not is_empty:
+            names.discard(".gitignore")  # it keeps built packages out of git
+        changed = write_own(directory, {}, is_own, sorted(names))
+        if is_empty and not any(path.suffix == ".orig" for path in changed):
+            journal.claim(directory.parent)
+            atomic.move(directory, journal.temporary_beside(directory))
+    return changed
+
+
+def _shared_prefix(workspace: Workspace, plan: Plan) -> str:
+    """The other recipe whose own prefix is this one's, or lies in it or around it."""
+    ours = plan.recipe.prefix_at(plan.release)
+    for name in workspace.names() if plan.recipe.prefix else ():
+        with suppress(RocmpackError, OSError):  # a broken recipe is reported in its own turn
+            other = workspace.recipe(name)
+            pins = workspace.pins(name)
+            theirs = other.prefix_at(parse_release(pins.release)) if pins else other.prefix
+            if (
+                name != plan.recipe.name
+                and theirs
+                and (within(ours, theirs) or within(theirs, ours))
+            ):
+                return other.path
+    return ""
 
 
 def _shared_names(workspace: Workspace, plan: Plan) -> dict[str, str]:

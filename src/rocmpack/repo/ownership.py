@@ -4,14 +4,16 @@ import filecmp
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from rocmpack.lock.pins import Pin, Pins
 from rocmpack.repo import atomic
 from rocmpack.repo.journal import report, transaction
 
 Proof = Callable[[str, bytes], bool]  # whether rocmpack wrote this content under this name
 
+_ARCHIVE_NAME = re.compile(r".*\.(rpm|deb|tgz|tar(\.\w+)?)")
 _CACHED_NAME = re.compile(r"[0-9a-f]{64}")
 
 
@@ -40,12 +42,38 @@ def link_archives(directory: Path, cached: Mapping[str, Path]) -> None:
         journal.claim(directory)
         for name, source in cached.items():
             path = directory / name
-            if os.path.lexists(path) and not (leads_to_a_cache(path) or _is_copy(path, source)):
+            if os.path.lexists(path) and not (_leads_to_a_cache(path) or _is_copy(path, source)):
                 _keep(path)
             atomic.link_file(source, path)
 
 
-def leads_to_a_cache(path: Path) -> bool:
+def unlink_archives(
+    out: Path,
+    kept: Sequence[Pin],
+    old_pins: Pins | None,
+    is_in_cache: Callable[[Path], bool] = lambda _path: False,
+) -> None:
+    """Remove the other archives that are provably AMD's: from the cache, or with a pinned hash."""
+    earlier = {pin.filename: pin for pin in old_pins.archives} if old_pins else {}
+    current = {pin.filename: pin.sha256 for pin in kept}
+
+    def is_outdated(path: Path) -> bool:
+        if path.is_symlink():
+            return _leads_to_a_cache(path) and path.readlink().name != current.get(path.name)
+        pin = earlier.get(path.name)
+        if pin and pin.sha256 == current.get(path.name):
+            return False
+        # A file that was copied over a hard link is the user's, though the cache has it too.
+        if is_in_cache(path) and (pin is None or pin.size == path.stat().st_size):
+            return True
+        return pin is not None and sha256_of(path) == pin.sha256
+
+    for path in sorted(out.iterdir()):
+        if _ARCHIVE_NAME.fullmatch(path.name) and is_outdated(path):
+            atomic.remove(path)
+
+
+def _leads_to_a_cache(path: Path) -> bool:
     return path.is_symlink() and bool(_CACHED_NAME.fullmatch(path.readlink().name))
 
 

@@ -1,4 +1,4 @@
-"""A packaging repository on disk: `recipes/NAME.toml`, `recipes/NAME.lock/` and `out/NAME/`."""
+"""A packaging repository on disk: `recipes/NAME.toml`, `recipes/NAME.lock/` and `out/PKGBASE/`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -41,12 +41,12 @@ class Workspace:
 
     @classmethod
     def around(cls, directory: Path) -> "Workspace":
-        """The directory itself, unless it is `recipes` or `out/NAME` of a workspace."""
+        """The directory itself, unless it is `recipes` or `out/PKGBASE` of a workspace."""
         real = directory.absolute()
         if real.name == "recipes" and any(real.glob("*.toml")):
             return cls(directory.parent if directory.name else directory / "..")
         above = real.parent.parent
-        if real.parent.name == "out" and (above / "recipes" / f"{real.name}.toml").is_file():
+        if real.parent.name == "out" and cls(above).names():
             return cls(above)
         return cls(directory)
 

@@ -1,5 +1,6 @@
 """What changed between two records. `Changes` is the summary's JSON, so keys are only added."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -7,10 +8,14 @@ from functools import partial
 from msgspec import Struct, structs
 
 from rocmpack.gpu.targets import in_order
-from rocmpack.report.record import Fields, Record
+from rocmpack.plan.host import LICENCES
+from rocmpack.render.record import DIRECTORY, Fields, Payload, Record
 from rocmpack.system.relations import Relation, is_soname
 from rocmpack.tree.entry import is_licence_text, library_stem
 from rocmpack.tree.paths import basename
+
+# The parts of a path that change with every release, as in libz.so.1.3, clang/17/ and clang-17.
+_NUMBERS = re.compile(r"(?<=[-./])\d+(?=[-./]|$)(?:\.\d+)*")
 
 
 class Delta(Struct, frozen=True):
@@ -60,40 +65,50 @@ class Changes(Struct, frozen=True):
     moved: dict[str, list[str]]  # by the package that has them now
     metadata: dict[str, dict[str, Delta]]  # by package, then by a key such as arch.depends
     package_sizes: dict[str, tuple[int, int]]
+    lost_files: list[str]
+    moved_libraries: list[Pair]  # private ones, which a program finds by its RUNPATH
+    builds: dict[str, Pair]  # the versions of each pkgbase that changed; empty where it has none
+    downloads: dict[str, tuple[int, int]]  # for a user of each GPU
+    unchecked: list[str]
 
 
-def compare(old: Record, new: Record) -> Changes:
+def compare(before: Record, after: Record) -> Changes:
+    old, new, unchecked = _comparable(before, after)
     renamed = _renamed_archives(old, new)
     sonames, changed_sonames = _soname_changes(old, new)
     gpus = _gpu_delta(old.gpus, new.gpus)
     gpu_targets = _gpus_by_library(old, new)
-    files = _file_changes(old, new)
-    moved = _moved_files(old, new)
-    metadata = _field_changes(old.fields, new.fields)
-    packages_changed = any([files, moved, metadata, _basis(old) != _basis(new)])
-    names = partial(_name_changes, old.fields, new.fields)
+    moved_libraries = _moved_libraries(old, new)
+    builds = _build_changes(before, after)
+    names = partial(_name_changes, before.fields, after.fields)
+    is_same_release = before.version.rpartition("-")[0] == after.version.rpartition("-")[0]
     return Changes(
-        recipe=new.recipe,
-        version=Pair(old.version, new.version),
-        packages_changed=packages_changed,
-        pkgrel_is_stale=packages_changed and old.version == new.version,
+        recipe=after.recipe,
+        version=Pair(before.version, after.version),
+        builds=builds,
+        packages_changed=bool(builds),
+        pkgrel_is_stale=bool(after.unraised_since(before)),
+        unchecked=unchecked,
         # What users have
-        packages=_delta(old.fields, new.fields),
+        packages=_delta(before.fields, after.fields),
         gpus=gpus,
         gpu_targets=gpu_targets,
         library_gpus=_beyond(gpus, gpu_targets, old, new),
         sonames=sonames,
         changed_sonames=changed_sonames,
+        moved_libraries=moved_libraries,
         programs=_delta(old.programs, new.programs),
-        left_runtime=_left_runtime(old, new),
-        files=files,
-        moved=moved,
+        left_runtime=_left_runtime(before, after),
+        lost_files=_lost_files(old, new, moved_libraries),
+        files=_file_changes(old, new),
+        moved=_moved_files(old, new),
         moved_to_runtime=_moved_to("runtime", old, new),
         moved_to_devel=_moved_to("devel", old, new),
         sizes=_side_by_side(old.sizes, new.sizes),
         package_sizes=_side_by_side(old.package_sizes, new.package_sizes),
+        downloads=_side_by_side(old.downloads, new.downloads),
         # What the packages say
-        metadata=metadata,
+        metadata=_field_changes(before.fields, after.fields),
         provides=names("arch.provides", "rpm.provides"),
         conflicts=names("arch.conflicts", "rpm.conflicts"),
         required_packages=names("arch.depends", "rpm.requires"),
@@ -103,12 +118,30 @@ def compare(old: Record, new: Record) -> Changes:
         package_licences=_delta(old.licences, new.licences),
         # What AMD published
         format=Pair(old.format, new.format),
-        rpms=_archive_changes(old, new, renamed),
+        rpms=_archive_changes(old, new, renamed, is_same_release),
         renamed_rpms=[Pair(*stems) for stems in sorted(renamed.items())],
         licences=_delta(old.archive_licences, new.archive_licences),
         licence_texts=_keyed_delta(old.licence_texts, new.licence_texts),
         scripts=_keyed_delta(old.scripts, new.scripts),
     )
+
+
+def _comparable(before: Record, after: Record) -> tuple[Payload, Payload, list[str]]:
+    """What the old side does not know is taken to be the same, and is named as not checked."""
+    old, new = before.payload, after.payload
+    assert new
+    if old is None:
+        return new, new, ["GPUs", "sonames", "files"]
+    if not old.listing:
+        return structs.replace(old, listing=new.listing), new, ["files"]
+    return old, new, []
+
+
+def _build_changes(before: Record, after: Record) -> dict[str, Pair]:
+    old = {pkgbase: build.version for pkgbase, build in before.builds.items()}
+    new = {pkgbase: build.version for pkgbase, build in after.builds.items()}
+    changed = after.changed_since(before) + [pkgbase for pkgbase in old if pkgbase not in new]
+    return {pkgbase: Pair(old.get(pkgbase, ""), new.get(pkgbase, "")) for pkgbase in changed}
 
 
 def _delta(old: Iterable[str], new: Iterable[str]) -> Delta:
@@ -127,13 +160,7 @@ def _side_by_side(old: dict[str, int], new: dict[str, int]) -> dict[str, tuple[i
     return {name: (old.get(name, 0), new.get(name, 0)) for name in new | old}
 
 
-def _basis(record: Record) -> object:
-    """What goes into the packages besides their files and their metadata."""
-    epoch_and_release = record.version.rpartition("-")[0]
-    return epoch_and_release, set(record.archives.values()), record.homepage
-
-
-def _soname_changes(old: Record, new: Record) -> tuple[Delta, list[Pair]]:
+def _soname_changes(old: Payload, new: Payload) -> tuple[Delta, list[Pair]]:
     """The sonames that came or went, and apart from them those that took another's place."""
     change = _delta(old.sonames, new.sonames)
     come = defaultdict(list)
@@ -150,20 +177,22 @@ def _soname_changes(old: Record, new: Record) -> tuple[Delta, list[Pair]]:
     return Delta(added, removed), changed
 
 
-def _left_runtime(old: Record, new: Record) -> list[str]:
-    was_in = _holders(old)
-    is_in = _holders(new)
-    had = {name for name, package in was_in.items() if package in old.runtime}
-    return sorted(name for name in had & is_in.keys() if is_in[name] not in new.runtime)
+def _left_runtime(before: Record, after: Record) -> list[str]:
+    if not (before.payload and after.payload):
+        return []
+    was_in = _holders(before.fields, before.payload)
+    is_in = _holders(after.fields, after.payload)
+    had = {name for name, package in was_in.items() if package in before.payload.runtime}
+    return sorted(name for name in had & is_in.keys() if is_in[name] not in after.payload.runtime)
 
 
-def _holders(record: Record) -> dict[str, str]:
+def _holders(fields: Fields, payload: Payload) -> dict[str, str]:
     """The package that has each program and soname, and that provides each name on Arch."""
-    providers: dict[str, str] = {}
-    for package, keys in record.fields.items():
+    providers = {}
+    for package, keys in fields.items():
         for provide in keys.get("arch.provides", ()):
             providers[Relation.parse(provide).name] = package
-    return providers | record.programs | record.sonames
+    return providers | payload.programs | payload.sonames
 
 
 def _gpu_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
@@ -171,7 +200,7 @@ def _gpu_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
     return Delta(list(in_order(change.added)), list(in_order(change.removed)))
 
 
-def _gpus_by_library(old: Record, new: Record) -> dict[str, Delta]:
+def _gpus_by_library(old: Payload, new: Payload) -> dict[str, Delta]:
     changes = {}
     for name in sorted(old.library_gpus | new.library_gpus):
         if change := _gpu_delta(old.library_gpus.get(name, ()), new.library_gpus.get(name, ())):
@@ -180,7 +209,7 @@ def _gpus_by_library(old: Record, new: Record) -> dict[str, Delta]:
 
 
 def _beyond(
-    overall: Delta, by_library: Mapping[str, Delta], old: Record, new: Record
+    overall: Delta, by_library: Mapping[str, Delta], old: Payload, new: Payload
 ) -> dict[str, Delta]:
     """What the overall change does not tell, for libraries that need kernels on both sides."""
     changes = {}
@@ -193,7 +222,30 @@ def _beyond(
     return changes
 
 
-def _file_changes(old: Record, new: Record) -> Delta:
+def _moved_libraries(old: Payload, new: Payload) -> list[Pair]:
+    """The loader finds a public one wherever it is."""
+    come = {basename(path): path for path in sorted(new.files.keys() - old.files.keys())}
+    public = set(map(library_stem, new.sonames))
+    moved = []
+    for path in sorted(old.files.keys() - new.files.keys()):
+        name = basename(path)
+        if is_soname(name) and name in come and library_stem(name) not in public:
+            moved.append(Pair(path, come[name]))
+    return moved
+
+
+def _lost_files(old: Payload, new: Payload, moved_libraries: list[Pair]) -> list[str]:
+    """In another release, a path with other version numbers in it stands for the same file."""
+    gone = old.files.keys() - new.files.keys() - {pair.old for pair in moved_libraries}
+    if old.pinned != new.pinned:
+        come = {_NUMBERS.sub("", path) for path in new.files.keys() - old.files.keys()}
+        gone = {path for path in gone if _NUMBERS.sub("", path) not in come}
+    # The copies of licence texts go by their package's name.
+    gone = {path for path in gone if not path.startswith(LICENCES)}
+    return sorted(path for path in gone if old.files[path].making != DIRECTORY)
+
+
+def _file_changes(old: Payload, new: Payload) -> Delta:
     """What the recipe has changed. Between other archives, that would be nearly every path."""
     if old.pinned != new.pinned:
         return Delta()
@@ -202,7 +254,7 @@ def _file_changes(old: Record, new: Record) -> Delta:
     return _keyed_delta(before, after)
 
 
-def _moved_files(old: Record, new: Record) -> dict[str, list[str]]:
+def _moved_files(old: Payload, new: Payload) -> dict[str, list[str]]:
     """The files that are in another package, by that package."""
     moved = defaultdict(list)
     for path, file in sorted(new.files.items()):
@@ -211,20 +263,22 @@ def _moved_files(old: Record, new: Record) -> dict[str, list[str]]:
     return dict(moved)
 
 
-def _moved_to(role: str, old: Record, new: Record) -> list[str]:
+def _moved_to(role: str, old: Payload, new: Payload) -> list[str]:
     now = [path for path, file in new.files.items() if file.role == role]
     return sorted(path for path in now if path in old.files and old.files[path].role != role)
 
 
-def _archive_changes(old: Record, new: Record, renamed: Mapping[str, str]) -> Delta:
+def _archive_changes(
+    old: Payload, new: Payload, renamed: Mapping[str, str], is_same_release: bool
+) -> Delta:
     before = {stem: pin for stem, pin in old.archives.items() if stem not in renamed}
     after = {stem: pin for stem, pin in new.archives.items() if stem not in renamed.values()}
-    if old.release != new.release or old.format != new.format:
+    if not is_same_release or old.format != new.format:
         return _delta(before, after)  # every hash differs, so only the names tell anything
     return _keyed_delta(before, after)
 
 
-def _renamed_archives(old: Record, new: Record) -> dict[str, str]:
+def _renamed_archives(old: Payload, new: Payload) -> dict[str, str]:
     """One that went and one that came are the same if they have most files in common."""
     renamed = {}
     candidates = _holdings(new, unless_in=old)
@@ -237,7 +291,7 @@ def _renamed_archives(old: Record, new: Record) -> dict[str, str]:
     return renamed
 
 
-def _holdings(record: Record, unless_in: Record) -> dict[str, set[str]]:
+def _holdings(record: Payload, unless_in: Payload) -> dict[str, set[str]]:
     """The files of each archive that the other side lacks. A library goes by its stem."""
     holdings = defaultdict(set)
     for path, file in record.files.items():
@@ -251,7 +305,8 @@ def _field_changes(old: Fields, new: Fields) -> dict[str, dict[str, Delta]]:
     for package in sorted(old | new):
         before = old.get(package, {})
         after = new.get(package, {})
-        for key in sorted(before | after):
+        # A .SRCINFO tells only some of the keys.
+        for key in sorted(before.keys() & after.keys() or before | after):
             if change := _delta(before.get(key, ()), after.get(key, ())):
                 changes[package][key] = change
     return dict(changes)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from rocmpack.gpu.files import data_owner, data_targets
+from rocmpack.gpu.kernels import kernels_in
+from rocmpack.gpu.support import working_gpus
 from rocmpack.messages import human_size, printable
 from rocmpack.plan.draft import Placement, component_of
 from rocmpack.plan.planner import Plan, make_plan
@@ -37,7 +39,9 @@ class Sizes(Struct, frozen=True):
     roles: dict[str, int]
     targets: dict[str, int]
     saving: Saving | None
-    packages: dict[str, int] = {}
+    packages: dict[str, int]
+    download: int
+    downloads: dict[str, int]  # for a user of each GPU
 
 
 def sizes_of(plan: Plan, gfx: tuple[str, ...]) -> Sizes:
@@ -61,6 +65,8 @@ def sizes_of(plan: Plan, gfx: tuple[str, ...]) -> Sizes:
         targets=_largest_first(targets),
         saving=_saving(plan, gfx) if gfx else None,
         packages={name: packages[name] for name in plan.packages},
+        download=sum(pin.size for pin in plan.sources),
+        downloads={gpu: plan.download_for(gpu) for gpu in working_gpus(kernels_in(plan.tree))},
     )
 
 
@@ -112,6 +118,11 @@ def chart(sizes: Sizes, block: str) -> Iterator[str]:
     for title, table in tables.items():
         yield f"\nBy {title}"
         yield from _rows(table, sizes.total, block)
+    if min(sizes.downloads.values(), default=sizes.download) < sizes.download:
+        yield f"\nDownload: {human_size(sizes.download)} in all, and for a user of each GPU"
+        yield from _rows(sizes.downloads, sizes.download, block)
+    else:
+        yield f"\nDownload: {human_size(sizes.download)}, for a user of any GPU"
     if saving := sizes.saving:
         gfx = ", ".join(saving.gfx)
         yield f"\nKeeping only {gfx} would save {human_size(saving.data)} of data files,"

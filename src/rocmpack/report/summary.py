@@ -1,6 +1,7 @@
 """What a summary says, losses first: as text, as Markdown and as JSON."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec import Struct
 from rocmpack.messages import human_size, printable
 from rocmpack.report.changes import Changes, Delta, Pair
 from rocmpack.system.officials import arch
+from rocmpack.system.relations import Version
 
 ARROW = " -> "
 _OTHER_KEYS = ("description", "replaces", "obsoletes", "groups", "backup", "message")
@@ -53,12 +55,14 @@ def folded(rows: list[Row]) -> list[Row]:
 
 def _losses(changes: Changes) -> list[Row]:
     return [
-        Row("packages gone", {"": changes.packages.removed}, lines=2),
         Row("GPUs lost", {"": changes.gpus.removed}, lines=None),
+        Row("packages gone", {"": changes.packages.removed}, lines=2),
         Row("provides gone", {"": _virtual_first(changes.provides.removed)}, lines=2),
         Row("sonames gone", {"": changes.sonames.removed}),
         Row("sonames changed", {"": _pairs(changes.changed_sonames)}),
+        Row("libraries moved", {"": _pairs(changes.moved_libraries)}, lines=2),
         Row("programs gone", {"": changes.programs.removed}),
+        Row("files gone", {"": changes.lost_files}),
         Row("out of runtime", {"": changes.left_runtime}),
         Row("kernels lost", {"": _kernels(changes, "removed")}),
     ]
@@ -75,8 +79,9 @@ def _for_review(changes: Changes) -> list[Row]:
         Row("conflicts", _verbs(changes.conflicts)),
         Row("other metadata", {"changed": list(_other_metadata(changes))}, is_minor=True),
         _archives(changes),
-        Row("files", _verbs(changes.files)),
+        Row("files", {"changed": changes.files.changed, "added": changes.files.added}),
         Row("moved", moves, is_minor=True),
+        Row("builds", _builds(changes)),
     ]
 
 
@@ -127,6 +132,17 @@ def _other_metadata(changes: Changes) -> Iterator[str]:
                     yield f"{key} of {package}"
 
 
+def _builds(changes: Changes) -> dict[str, list[str]]:
+    """A new release changes them all, which goes without saying."""
+    builds = defaultdict(list)
+    for pkgbase, version in changes.builds.items():
+        if not (version.old and version.new):
+            builds["added" if version.new else "ended"].append(pkgbase)
+        elif Version.parse(version.old).version == Version.parse(version.new).version:
+            builds["changed"].append(pkgbase)
+    return builds
+
+
 def _archives(changes: Changes) -> Row:
     if changes.format.old != changes.format.new:
         return Row("source", {"": [f"{changes.format.old}s{ARROW}{changes.format.new}s"]})
@@ -134,7 +150,13 @@ def _archives(changes: Changes) -> Row:
     return Row(f"{changes.format.new}s", parts)
 
 
-def _sizes(changes: Changes) -> Row:
+def _sizes(changes: Changes) -> list[Row]:
+    whole = changes.sizes["download"][1]
+    shares = [
+        f"{gpu} {human_size(size)}"
+        for gpu, (_, size) in changes.downloads.items()
+        if 0 < size < whole
+    ]
     sizes = {"download": changes.sizes["download"]} | changes.package_sizes
     texts = []
     for name, (old, new) in sizes.items():
@@ -142,7 +164,10 @@ def _sizes(changes: Changes) -> Row:
             is_same = name in changes.packages.added or human_size(old) == human_size(new)
             was = "" if is_same else human_size(old) + ARROW
             texts.append(f"{name} {was}{human_size(new)}")
-    return Row("Size", {"": texts})
+    rows = [Row("Size", {"": texts})]
+    if shares:
+        rows.append(Row("Download", {f"of {human_size(whole)}, a user needs for": shares}, lines=2))
+    return rows
 
 
 class _Layout:
@@ -207,7 +232,8 @@ def _screen(changes: Changes, told: dict[str, list[Row]], layout: _Layout) -> li
         for row in rows:
             lines += layout.lines(row, f"  {row.label}".ljust(_LABEL_COLUMNS), indent)
     remarks = _remarks(changes, layout)  # before the sizes, which are no reason to look further
-    lines += layout.lines(_sizes(changes), "Size".ljust(_LABEL_COLUMNS), indent)
+    for row in _sizes(changes):
+        lines += layout.lines(row, row.label.ljust(_LABEL_COLUMNS), indent)
     return lines + remarks
 
 
@@ -220,7 +246,8 @@ def as_markdown(changes: Changes, verbose: bool = False, is_named: bool = False)
         for row in rows:
             items += layout.lines(row, f"- {row.label}: ", "  ")
         paragraphs += [f"{heading}:", "\n".join(items)]
-    paragraphs.append("\n".join(layout.lines(_sizes(changes), "Size: ", "")))
+    for row in _sizes(changes):
+        paragraphs.append("\n".join(layout.lines(row, f"{row.label}: ", "")))
     return "\n\n".join(paragraphs + _remarks(changes, layout)) + "\n"
 
 
@@ -228,7 +255,7 @@ def _title(changes: Changes, is_named: bool) -> str:
     version = changes.version
     name = f"{changes.recipe} " if is_named else ""
     if version.old != version.new:
-        return f"Update {name}from {version.old} to {version.new}"
+        return f"Update {name}from {printable(version.old)} to {version.new}"
     if changes.packages_changed:
         return f"Changes in {name}{version.new}"
     return f"No changes in {name}{version.new}"
@@ -236,6 +263,9 @@ def _title(changes: Changes, is_named: bool) -> str:
 
 def _remarks(changes: Changes, layout: _Layout) -> list[str]:
     remarks = [_SHORTENED] if layout.has_shortened else []
+    if changes.unchecked:
+        unchecked = ", ".join(changes.unchecked)
+        remarks.append(f"Not compared, since there is no record of the old ones: {unchecked}.")
     if changes.pkgrel_is_stale:
         remarks.append(_STALE_PKGREL)
     return remarks

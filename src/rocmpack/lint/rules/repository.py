@@ -52,6 +52,7 @@ class Checkout(Struct, frozen=True):
     inputs: str = ""  # today's digest of the recipe and the pins
     clones: Sequence[str] = ()  # git repositories inside out/
     shared_names: Mapping[str, str] = {}  # a package, and the other recipe that gives it
+    shared_prefix: str = ""  # another recipe that has this one's prefix
 
 
 def stamp_of(content: bytes | None) -> str | None:
@@ -105,6 +106,17 @@ def shared_package_name(checkout: Checkout) -> Problems:
         message = f"{checkout.recipe.path} and {other} both give a package named {package}"
         hint = "rename one; a base can name its packages with {name} or {stem}"
         yield Problem(package, message, hint)
+
+
+@rule("shared-prefix", "error", "repository")
+def shared_prefix(checkout: Checkout) -> Problems:
+    """Two recipes of the repository have one `prefix`, or one's lies inside the other's, so their
+    packages cannot be installed together."""
+    recipe, lock = checkout.recipe, checkout.lock
+    if lock and checkout.shared_prefix:
+        prefix = recipe.prefix_at(lock.release)
+        message = f"{recipe.path} and {checkout.shared_prefix} both install into {prefix}"
+        yield Problem(prefix, message, "give each a prefix of its own, or pin another release")
 
 
 @rule("edited-output", "error", "repository")
