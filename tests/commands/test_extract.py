@@ -157,13 +157,12 @@ def test_later_archive_wins_a_path_whatever_the_formats(project):
     assert "from 2 archives" in done.stdout
 
 
-def test_replaced_file_is_reported_unless_it_was_the_same(project):
+def test_file_with_other_content_is_never_replaced(project):
     deb = written(project, Deb("part", {"a": "a", "b": "b"}))
     extracted(project, deb)
     assert project.run("extract", "--into", "tree", deb).stderr == ""
     (project.root / "tree" / PREFIX / "b").write_text("mine")
-    said = project.run("extract", "--quiet", "--into", "tree", deb).stderr
-    assert f"replaced 1 file in tree that had other content: {PREFIX}/b" in said
+    assert f"already in tree/{PREFIX}/b" in project.refused("extract", "--into", "tree", deb)
 
 
 def test_file_of_over_4_gib_streams_in_bounded_memory(project):

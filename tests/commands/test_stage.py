@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from rpmkit import File, executable, link
+from rpmkit import File, executable, library, link
 from support.gpu import bundle, fat_library
 from support.project import FORMATS, LICENCE, snapshot
 from support.tools import digest, run
@@ -26,6 +26,7 @@ SPLIT_FILES = {
     "lib/rocblas/library/TensileLibrary_lazy_gfx1100.dat": "kernels",
     "lib/rocblas/library/TensileLibrary_lazy_gfx942.dat": "kernels",
 }
+KERNELS = [path for path in SPLIT_FILES if "gfx" in path]
 
 
 @pytest.fixture
@@ -58,14 +59,14 @@ def test_containerfile_lines_are_all_of_standard_output(demo):
     lines = demo.run("stage", "rootfs", env={"PATH": "/nowhere"}).stdout.splitlines()
     assert [line for line in lines if not line.startswith("#")] == [
         "RUN apt-get update && apt-get install -y --no-install-recommends "
-        "libc6 libdrm2 libnuma1 libxml2 ocl-icd-libopencl1",
+        "libc6 libdrm2 libnuma1 libxml2 ocl-icd-libopencl1 python3",
         "COPY rootfs/ /",
         "RUN ldconfig",
         "ENV ROCM_PATH=/opt/rocm",
         "ENV PATH=$PATH:/opt/rocm/bin",
     ]
     for_el = lines[lines.index("# EL") + 1]
-    assert for_el == "# RUN dnf install -y glibc libdrm libxml2 numactl-libs ocl-icd"
+    assert for_el == "# RUN dnf install -y glibc libdrm libxml2 numactl-libs ocl-icd python3"
 
 
 def test_staging_adds_to_a_root_but_never_mixes_two_rocms(demo):
@@ -103,16 +104,46 @@ def test_directory_in_a_layers_place_is_kept(demo):
     assert "layer.tar is a directory" in demo.refused("stage", "layer.tar")
 
 
+def test_layer_with_other_content_is_kept(demo):
+    demo.run("stage", "layer.tar")
+    assert demo.run("stage", "layer.tar").stderr == ""
+    (demo.root / "layer.tar").write_text("mine")
+    assert "kept as layer.tar.orig" in demo.run("stage", "--quiet", "layer.tar").stderr
+    assert (demo.root / "layer.tar.orig").read_text() == "mine"
+
+
+@pytest.mark.parametrize("mine", ["opt/rocm/.info/version", "etc/ld.so.conf.d/rocm-demo-bin.conf"])
+def test_file_of_the_users_is_never_replaced(demo, mine):
+    demo.run("stage", "rootfs")
+    assert (demo.root / "rootfs" / mine).is_file()
+    (demo.root / "rootfs" / mine).write_text("mine")
+    assert mine in demo.refused("stage", "rootfs")
+
+
 @pytest.mark.parametrize(
-    ("target", "mine"), [("layer.tar", "layer.tar"), ("rootfs", "rootfs/opt/rocm/.info/version")]
+    ("left", "target"),
+    [
+        ("opt/rocm/core-6.0", "."),
+        ("opt/rocm/lib/empty", None),
+        ("opt/rocm-6.0.0", "rocm"),
+        ("usr/share/licenses/rocm-demo-bin/gone", None),
+    ],
 )
-def test_replacing_a_file_of_the_users_is_said_even_quietly(demo, target, mine):
-    demo.run("stage", target)
-    assert demo.run("stage", target).stderr == ""
-    (demo.root / mine).write_text("mine")
-    said = demo.run("stage", "--quiet", target).stderr
-    assert "warning: replaced" in said
-    assert mine.removeprefix("rootfs/") in said
+def test_nothing_of_an_older_tree_stays_in_a_new_one(demo, left, target):
+    demo.run("stage", "rootfs")
+    place = demo.root / "rootfs" / left
+    place.symlink_to(target) if target else place.mkdir()
+    assert place.name in demo.refused("stage", "rootfs")
+
+
+def test_error_findings_are_reported_and_the_tree_is_written(project, gcc):
+    broken = library("libpart.so.1", ["libabsent.so.9"])
+    project.bump({"lib/libpart.so.1": broken}, status=1)
+    done = project.run("stage", "--quiet", "tree", status=1)
+    assert "error[unresolved-soname]" in done.stderr
+    assert "COPY tree/ /" in done.stdout
+    assert "error" not in done.stdout
+    assert (project.root / "tree/opt/rocm/lib/libpart.so.1").is_file()
 
 
 @pytest.mark.parametrize("command", [["stage"], ["extract", "--into"]])
@@ -176,9 +207,9 @@ def test_licence_copy_has_upstreams_bytes_and_an_inode_of_its_own(project):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ([], ["bin/tool"]),
-        (["--devel"], ["bin/tool", "include/part.h"]),
-        (["--package", "trial-bin-devel"], ["bin/tool", "include/part.h"]),
+        ([], ["bin/tool", *KERNELS]),
+        (["--devel"], ["bin/tool", "include/part.h", *KERNELS]),
+        (["--package", "trial-bin-devel"], ["bin/tool", "include/part.h", *KERNELS]),
         (
             ["--package", "trial-gfx110X-bin", "--package", "trial-doc-bin"],
             [
@@ -192,12 +223,6 @@ def test_licence_copy_has_upstreams_bytes_and_an_inode_of_its_own(project):
 def test_packages_are_staged_with_those_that_they_require(project, options, expected):
     project.bump_tarball(SPLIT_FILES, tables=SPLIT, status=None)
     assert upstreams_in(project.staged(*options)) == expected
-
-
-def test_tree_without_kernels_leads_to_a_gpu_package(project):
-    project.bump_tarball(SPLIT_FILES, tables=SPLIT, status=None)
-    assert "trial-gfx110x-bin" in project.run("stage", "host").stderr
-    assert project.run("stage", "whole", "--package", "trial-gfx94x-bin").stderr == ""
 
 
 def test_unknown_package_is_refused_with_the_nearest_name(project):

@@ -126,11 +126,11 @@ def test_large_library_is_scanned_in_little_memory(large):
 
 
 def test_large_library_is_pruned_to_one_gpu(large, work):
-    large.run("stage", work / "whole")
+    large.run("stage", work / "whole", status=1)
     slim = '[slim]\ngfx = ["gfx906"]\nprune_libraries = true\n'
     large.recipe_file.write_text(standin.TRIAL_RECIPE + slim)
     large.run("render", status=1)
-    large.run("stage", work / "pruned")
+    large.run("stage", work / "pruned", status=1)
 
     whole = work / "whole" / ROCSPARSE
     pruned = work / "pruned" / ROCSPARSE

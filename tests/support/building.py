@@ -46,7 +46,8 @@ def bump_and_build(project, release, folder=""):
 
 
 def staged(project, target, *options):
-    project.run("stage", target, "--recipe", project.name, *options)
+    done = project.run("stage", target, "--recipe", project.name, *options, status=None)
+    assert done.returncode < 2, done.stderr
     return snapshot(target, tools.digest)
 
 

@@ -60,7 +60,8 @@ def staged_files(project):
     """The files and links of every package, as `stage` writes them."""
     target = project.base / f"staged{len(list(project.base.glob('staged*')))}"
     names = [name for name in srcinfo(project) if name != "base"]
-    project.run("stage", target, *(f"--package={name}" for name in names))
+    done = project.run("stage", target, *(f"--package={name}" for name in names), status=None)
+    assert done.returncode < 2, done.stderr
     return tools.files_only(snapshot(target, tools.digest))
 
 

@@ -1,20 +1,17 @@
 """extract and stage: commands that write a tree."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from rocmpack.cli import console, options
 from rocmpack.cli.progress import cached_archives
+from rocmpack.commands import stage as steps
 from rocmpack.commands.extract import extract_archives
-from rocmpack.commands.stage import (
-    choose_packages,
-    is_archive,
-    refuse_other_archives,
-    stage_packages,
-)
 from rocmpack.formats.archive import format_of
-from rocmpack.messages import counted, some
+from rocmpack.lint.output import as_text
+from rocmpack.messages import counted
 from rocmpack.plan.planner import Plan
 from rocmpack.report.containerfile import containerfile
 from rocmpack.staging.packages import pins_for
@@ -56,17 +53,23 @@ def extract(files: tuple[Path, ...], into: Path, name: str | None) -> None:
 @options.recipe
 @options.network
 def stage(target: Path, devel: bool, packages: tuple[str, ...], name: str | None) -> None:
-    """Write the runtime package's tree, or an image layer of it, and print Containerfile lines."""
-    refuse_other_archives(target)
-    plan = options.plan(name)
-    chosen = choose_packages(plan, packages, devel)
-    stage_packages(plan, chosen, cached_archives(plan, pins_for(plan, chosen)), target)
+    """Write the runtime package's tree, or an image layer of it, and print Containerfile lines.
 
-    for_gpus = [package.name for package in plan.packages.values() if package.kind == "gpu"]
-    if for_gpus and set(for_gpus).isdisjoint(chosen):
-        console.warn(f"{target} has no GPU package", f"add --package with one of {some(for_gpus)}")
-    staged = [plan.packages[package] for package in chosen]
-    console.answer(containerfile(plan, staged, str(target), is_archive(target)))
+    It has every GPU's kernels, unless --package names some. The exit status is 1 if lint has an
+    error finding for the packages.
+    """
+    steps.refuse_other_archives(target)
+    plan = options.plan(name)
+    chosen = steps.choose_packages(plan, packages, devel)
+    errors = steps.errors_of(plan)
+    archives = cached_archives(plan, pins_for(plan, chosen))
+    is_layer = steps.is_archive(target)
+    write = steps.stage_layer if is_layer else steps.stage_tree
+    write(plan, chosen, archives, target)
+
+    console.answer(containerfile(plan, chosen, str(target), is_layer))
+    click.echo(as_text(errors, console.paint), nl=False, err=True)
+    sys.exit(console.status_of(errors))
 
 
 def _in_unpacking_order(plan: Plan) -> list[Path]:

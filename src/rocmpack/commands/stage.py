@@ -3,19 +3,23 @@
 import os
 import re
 import tarfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rocmpack.formats.codec import zstd
+from rocmpack.lint.contents import contents_of
+from rocmpack.lint.rule import Finding, in_order
+from rocmpack.lint.runner import check_waivers, run, unwaived
 from rocmpack.messages import RocmpackError, printable, some, suggestion
 from rocmpack.plan.planner import Plan
 from rocmpack.repo import atomic, journal
 from rocmpack.repo.ownership import same_content
-from rocmpack.staging.packages import write_packages
+from rocmpack.staging.packages import installed_by, write_packages
 from rocmpack.staging.trees import merge_tree
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, shown
+from rocmpack.tree.paths import basename, parent, shown
 
+_LICENCES = "/usr/share/licenses"
 _WRITTEN = (".tar", ".tar.zst")
 _OTHER_ARCHIVE = re.compile(
     r"\.(tar\.\w+|t?(gz|xz|zst|bz2)|tbz|zstd|lz4|zip|7z|cpio|sqsh|squashfs|rpm|deb)$", re.IGNORECASE
@@ -23,30 +27,54 @@ _OTHER_ARCHIVE = re.compile(
 
 
 def choose_packages(plan: Plan, typed: Sequence[str], with_devel: bool) -> list[str]:
-    """Those named, or else the runtime package, with the siblings that they require."""
+    """As a package manager would: those named, what they require, and kernels for runtime."""
     names = [_package_named(plan, name) for name in typed] or [plan.runtime.name]
     if with_devel:
-        names += [package.name for package in plan.packages.values() if package.kind == "devel"]
-    return plan.with_required(*names)
+        names += _of_kind(plan, "devel")
+    chosen = plan.with_required(*names)
+    for_gpus = _of_kind(plan, "gpu")
+    if plan.runtime.name in chosen and set(for_gpus).isdisjoint(chosen):
+        return plan.with_required(*chosen, *for_gpus)
+    return chosen
 
 
-def stage_packages(
+def errors_of(plan: Plan) -> list[Finding]:
+    """Those of lint's that are about the files, and not about out/."""
+    recipe = plan.recipe
+    check_waivers(recipe)
+    findings = run("recipe", plan, recipe.path) + run("contents", contents_of(plan), recipe.path)
+    errors = [finding for finding in findings if finding.severity == "error"]
+    return in_order(unwaived(errors, recipe, plan.release))
+
+
+def stage_tree(
     plan: Plan, names: Sequence[str], archives: Mapping[str, Path], target: Path
 ) -> None:
-    entries = plan.entries_of(*names)
-    if not is_archive(target):
-        with atomic.scratch_inside(target) as root:
-            _refuse_another_rocm(target, entries)
-            write_packages(plan, names, archives, root)
-            merge_tree(root, target, entries)
-        return
+    entries = installed_by(plan, names)
+    with atomic.scratch_inside(target) as root:
+        if foreign := next(_foreign_paths(target, plan.host.prefix, entries), None):
+            other = f"a ROCm with paths that this one does not, such as {shown(foreign)}"
+            hint = "remove it first, or stage into another directory"
+            raise RocmpackError(f"{target} has {other}", hint)
+        write_packages(plan, names, archives, root)
+        merge_tree(root, target, entries)
+
+
+def stage_layer(
+    plan: Plan, names: Sequence[str], archives: Mapping[str, Path], target: Path
+) -> None:
     with atomic.scratch_inside(target.parent) as root:
         write_packages(plan, names, archives, root)
         layer = root / target.name
-        _write_layer(root, entries, layer, max(pin.built for pin in plan.sources))
+        newest = max(pin.built for pin in plan.sources)
+        _write_layer(root, installed_by(plan, names), layer, newest)
         if os.path.lexists(target) and not target.is_dir() and not same_content(layer, target):
-            journal.report(f"replaced {target}, which had other content")
+            journal.report(f"{target} had other content, and is kept as {atomic.keep_copy(target)}")
         atomic.move(layer, target)
+
+
+def _of_kind(plan: Plan, kind: str) -> list[str]:
+    return [package.name for package in plan.packages.values() if package.kind == kind]
 
 
 def _package_named(plan: Plan, typed: str) -> str:
@@ -57,15 +85,18 @@ def _package_named(plan: Plan, typed: str) -> str:
     raise RocmpackError(f"{plan.recipe.name} has no package {printable(typed)}", hint)
 
 
-def _refuse_another_rocm(target: Path, entries: Mapping[str, Entry]) -> None:
-    """Staging over it would mix the two."""
-    for directory, _, names in os.walk(f"{target}{PREFIX}"):
-        for name in names:
-            path = f"{directory}/{name}".removeprefix(str(target))
-            if path not in entries:
-                other = f"a ROCm with files that this one does not, such as {shown(path)}"
-                hint = "remove it first, or stage into another directory"
-                raise RocmpackError(f"{target} has {other}", hint)
+def _foreign_paths(target: Path, prefix: str, entries: Mapping[str, Entry]) -> Iterator[str]:
+    """What an earlier tree would leave behind: in our own directories, or as a link to them."""
+    licences = [path for path in entries if parent(path) == _LICENCES]
+    found = []
+    for top in (prefix, *licences):
+        for directory, subdirectories, files in os.walk(f"{target}{top}"):
+            found += [f"{directory}/{name}" for name in (*subdirectories, *files)]
+    for beside in Path(f"{target}{parent(prefix)}").glob("*"):
+        if beside.is_symlink() and basename(os.readlink(beside)) == basename(prefix):
+            found.append(f"{target}{parent(prefix)}/{beside.name}")
+    paths = (place.removeprefix(str(target)) for place in found)
+    return (path for path in paths if path not in entries)
 
 
 def is_archive(target: Path) -> bool:

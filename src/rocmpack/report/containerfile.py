@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from rocmpack.messages import printable
 from rocmpack.plan.depends import Dependencies
-from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.system.distros import Provider, distros, system_libraries
 from rocmpack.system.outside import DistroPackage
@@ -24,10 +23,8 @@ _ACTIVE = "debian"  # the others' lines are comments
 _PLAIN_PATH = re.compile(r"[\w./+,=:@~][\w./+,=:@~-]*", re.ASCII)
 
 
-def containerfile(
-    plan: Plan, packages: Sequence[Package], target: str, is_archive: bool
-) -> Iterator[str]:
-    needs = [package.needs for package in packages]
+def containerfile(plan: Plan, names: Sequence[str], target: str, is_archive: bool) -> Iterator[str]:
+    needs = [plan.packages[name].needs for name in names]
     yield "# The system packages. Keep the line for your base image."
     for distro in _INSTALLERS:
         yield from _installation(distro, _providers(plan, needs, distro))
@@ -57,6 +54,8 @@ def _providers(plan: Plan, needs: list[Dependencies], distro: str) -> dict[str, 
         for soname in dependencies.sonames:
             usual = system_libraries().get(soname, Provider()).on(distro)
             providers[soname] = chosen.get(soname, usual)
+        for interpreter in dependencies.interpreters:
+            providers[interpreter.arch] = interpreter.on(distro)
         for package in dependencies.required:
             providers |= _named_provider(package, distro)
     return providers

@@ -13,10 +13,12 @@ from rocmpack.formats.elf.tables import NotUnderstoodError
 from rocmpack.formats.tarball import member_path
 from rocmpack.lock.pins import Pin
 from rocmpack.messages import RocmpackError, printable, some
+from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.edits import ClearStackFlag, Edit, Prune, ReplaceText, SetInterpreter
 from rocmpack.plan.planner import Plan
 from rocmpack.staging.trees import Places, write_tree
+from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import installed, shown
 from rocmpack.tree.tree import add_directories
 
@@ -31,29 +33,50 @@ def pins_for(plan: Plan, names: Collection[str]) -> list[Pin]:
     return [pin for pin in plan.lock.pins.archives if pin.name in used]
 
 
+def installed_by(plan: Plan, names: Collection[str]) -> dict[str, Entry]:
+    """What these packages install, under their own prefix, with the directories above it."""
+    entries = {}
+    for name in names:
+        build = plan.build_of(name)
+        for path in build.packages[name].paths:
+            entries[path] = build.placements[path].entry
+    add_directories(entries, list(entries))
+    return entries
+
+
 def write_packages(
     plan: Plan, names: Collection[str], archives: Mapping[str, Path], root: Path
 ) -> None:
     """Write just these packages into the empty directory `root`, which stands for /."""
-    entries = plan.entries_of(*names)
+    entries = installed_by(plan, names)
     files = _files_to_write(plan, names)
     written = entries | {file.entry.path: file.entry for file in files}
     add_directories(written, list(written))
     contents = {archives[pin.name]: _places(plan, pin, files) for pin in pins_for(plan, names)}
-    write_tree(root, written, contents, lambda: _finish_files(plan, files, root))
+    edits = [edit for build in _builds(plan, names) for edit in build.edits.in_order]
+    write_tree(root, written, contents, lambda: _finish_files(files, edits, root))
     # What was only written for an edit's sake.
     for path in sorted(written.keys() - entries.keys(), reverse=True):
         remove = os.rmdir if written[path].kind == "dir" else os.unlink
         remove(f"{root}{path}")
 
 
+def _builds(plan: Plan, names: Collection[str]) -> list[Build]:
+    return [build for build in plan.builds.values() if build.packages.keys() & set(names)]
+
+
 def _files_to_write(plan: Plan, names: Collection[str]) -> list[Placement]:
     """A text edit is judged on all its files, as in a build, even if only some are staged."""
-    paths = {path for name in names for path in plan.packages[name].paths}
-    for edit in plan.edits.in_order:
-        if isinstance(edit, ReplaceText):
-            paths.update(edit.paths)
-    files = [plan.placements[path] for path in paths if plan.tree.entries[path].kind == "file"]
+    placements: dict[str, Placement] = {}
+    for build in _builds(plan, names):
+        paths: list[str] = []
+        for name in build.packages.keys() & set(names):
+            paths += build.packages[name].paths
+        for edit in build.edits.in_order:
+            if isinstance(edit, ReplaceText):
+                paths += edit.paths
+        placements |= {path: build.placements[path] for path in paths}
+    files = [file for file in placements.values() if file.entry.kind == "file"]
     # Licence copies come last, since the first entry of a hard-link group gives its mode.
     return sorted(files, key=lambda file: (bool(file.copy_of), file.entry.path))
 
@@ -74,7 +97,7 @@ def _places(plan: Plan, pin: Pin, files: Collection[Placement]) -> Places:
     return places
 
 
-def _finish_files(plan: Plan, files: Collection[Placement], root: Path) -> None:
+def _finish_files(files: Collection[Placement], edits: list[Edit], root: Path) -> None:
     places = {file.entry.path: Path(f"{root}{file.entry.path}") for file in files}
     for file in files:
         place = places[file.entry.path]
@@ -84,7 +107,7 @@ def _finish_files(plan: Plan, files: Collection[Placement], root: Path) -> None:
         elif file.copy_of:  # it was unpacked as a hard link to the original
             _rewrite(place, place.read_bytes())
             place.chmod(file.entry.mode)
-    for edit in plan.edits.in_order:
+    for edit in edits:
         _apply(edit, {path: places[path] for path in edit.paths if path in places})
 
 

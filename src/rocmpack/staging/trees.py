@@ -14,8 +14,8 @@ from typing import TypeVar
 
 from rocmpack.formats.archive import read_contents
 from rocmpack.formats.streams import Readable, chunks_of
-from rocmpack.messages import DamagedError, RocmpackError, counted, printable, some
-from rocmpack.repo import atomic, journal
+from rocmpack.messages import DamagedError, RocmpackError, printable, some
+from rocmpack.repo import atomic
 from rocmpack.repo.ownership import same_content
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import parent
@@ -47,16 +47,16 @@ def write_tree(
 
 
 def merge_tree(source: Path, target: Path, entries: Mapping[str, Entry]) -> None:
-    """Move a written tree into `target`. All is checked first, and what is replaced is reported."""
-    replaced = []
-    for path in _moves_into(target, entries):
-        new, place = Path(f"{source}{path}"), Path(f"{target}{path}")
-        if os.path.lexists(place) and not same_content(new, place):
-            replaced.append(printable(path[1:]))
+    """Move a written tree into `target`, unless that would replace something with other content."""
+    moves = {
+        Path(f"{target}{path}"): Path(f"{source}{path}") for path in _moves_into(target, entries)
+    }
+    taken = filter(os.path.lexists, moves)
+    if lost := [printable(str(place)) for place in taken if not same_content(moves[place], place)]:
+        message = f"other content is already in {some(lost)}"
+        raise RocmpackError(message, "move that away, or use an empty directory")
+    for place, new in moves.items():
         atomic.move(new, place)
-    if replaced:
-        files = counted(len(replaced), "file")
-        journal.report(f"replaced {files} in {target} that had other content: {some(replaced)}")
 
 
 def for_each_archive(
