@@ -14,6 +14,7 @@ from rocmpack.recipe.schema import (
     ArchAdditions,
     Claim,
     Devel,
+    PackageFormat,
     Recipe,
     RpmAdditions,
     filled,
@@ -23,7 +24,7 @@ from rocmpack.recipe.schema import (
 from rocmpack.system import officials, spdx
 from rocmpack.system.release import Release
 
-PackageKind = Literal["runtime", "devel", "gpu", "other"]
+PackageKind = Literal["runtime", "devel", "gpu", "all-gpus", "other"]
 A = TypeVar("A", bound=Additions)
 
 
@@ -40,12 +41,14 @@ class Package(Struct, frozen=True, kw_only=True):
     kind: PackageKind
     description: str
     purpose: str  # why one would install it, for a sibling that suggests it
+    separate: bool = False  # it has a build of its own
+    formats: tuple[PackageFormat, ...] = ("arch", "rpm")
     gpus: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     archives: frozenset[str] = frozenset()  # that its files come from, licence texts aside
     licence_texts: tuple[str, ...] = ()  # those of its paths that are copies
     licences: tuple[str, ...] = ()  # SPDX terms
-    requires: tuple[str, ...] = ()  # siblings, at the exact version
+    requires: tuple[str, ...] = ()  # siblings
     causes: dict[str, Cause] = {}  # by required sibling, unless only its kind is the cause
     suggests: tuple[str, ...] = ()
     needs: Dependencies = Dependencies()
@@ -58,7 +61,7 @@ def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> list
     values = name_values(recipe.name) | release_values(release)
     runtime = _runtime(recipe, values)
     devel = _devel(recipe, values)
-    claimed = [_claimed(recipe, share, values | {"gpu": share.group}) for share in shares]
+    claimed = [_claimed(recipe, share, values) for share in shares]
     if recipe.devel.merge:
         arch = _joined(runtime.arch, devel.arch)
         halves = [structs.replace(runtime, arch=arch, rpm=_joined(runtime.rpm, devel.rpm))]
@@ -68,10 +71,35 @@ def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> list
     return halves + claimed
 
 
+def with_all_gpus(recipe: Recipe, packages: dict[str, Package]) -> dict[str, Package]:
+    """Where GPUs have packages, one without files stands for them all."""
+    for_gpus = [package for package in packages.values() if package.kind == "gpu"]
+    if not for_gpus:
+        return packages
+    name = _sibling_name(recipe.name, "all-gpus")
+    every = Package(
+        name=name,
+        rpm_name=name,
+        kind="all-gpus",
+        description="ROCm's kernels for every GPU",
+        purpose="kernels for every GPU",
+        licences=packages[recipe.name].licences,
+        requires=(recipe.name, *(package.name for package in for_gpus)),
+        # The host's pkgbase would require those that require it, which no AUR helper can build.
+        formats=("rpm",) if any(package.separate for package in for_gpus) else ("arch", "rpm"),
+    )
+    _check_names(recipe, [*packages.values(), every])
+    return packages | {name: every}
+
+
 def devel_name(name: str) -> str:
+    return _sibling_name(name, "devel")
+
+
+def _sibling_name(name: str, part: str) -> str:
     if name.endswith("-bin"):
-        return f"{name.removesuffix('-bin')}-devel-bin"
-    return f"{name}-devel"
+        return f"{name.removesuffix('-bin')}-{part}-bin"
+    return f"{name}-{part}"
 
 
 def _runtime(recipe: Recipe, values: Mapping[str, str]) -> Package:
@@ -99,6 +127,8 @@ def _devel(recipe: Recipe, values: Mapping[str, str]) -> Package:
 
 
 def _claimed(recipe: Recipe, share: Claimed, values: Mapping[str, str]) -> Package:
+    if share.claim.per:
+        values = {**values, "gpu": share.group}
     if share.gpus:
         purpose = f"kernels for {some(share.gpus, 4)}"
         description = f"ROCm's {purpose}"
@@ -127,6 +157,7 @@ def _as_written(
         rpm_name=name or default.rpm_name,
         description=description or default.description,
         purpose=description or default.purpose,
+        separate=table.separate,
         licences=tuple(spdx.terms(list(table.licences or recipe.licences))),
         arch=table.arch.with_values(values),
         rpm=table.rpm.with_values(values),

@@ -5,24 +5,25 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from rocmpack.lock.pins import Lock, Pin
-from rocmpack.plan.builds import Build
+from rocmpack.plan.builds import Build, downloads_of_separate_builds, pkgbase_of
 from rocmpack.plan.claims import Claims
 from rocmpack.plan.depends import needs_by_package
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edits
 from rocmpack.plan.licences import licences_of_package
-from rocmpack.plan.packages import Package
+from rocmpack.plan.packages import Package, with_all_gpus
+from rocmpack.plan.prefix import relocate
 from rocmpack.plan.shape import shape
 from rocmpack.plan.slim import drops_the_rest
 from rocmpack.plan.split import split
 from rocmpack.plan.unpack import Unpacked, unpack
 from rocmpack.plan.uses import Uses, reachable
 from rocmpack.recipe.precedence import at_release
-from rocmpack.recipe.schema import Claim, Recipe
+from rocmpack.recipe.schema import Claim, PackageFormat, Recipe
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX
+from rocmpack.tree.paths import with_ancestors
 from rocmpack.tree.tree import Tree, add_directories
 
 
@@ -76,6 +77,10 @@ class Plan(Struct, frozen=True):
         builds = [build for build in self.builds.values() if needed & build.packages.keys()]
         return sum(pin.size for build in builds for pin in build.pins)
 
+    def packages_in(self, package_format: PackageFormat) -> dict[str, Package]:
+        packages = self.packages.items()
+        return {name: package for name, package in packages if package_format in package.formats}
+
     def with_required(self, *names: str) -> list[str]:
         """These packages, and the siblings that the package manager installs with them."""
         reached = reachable(names, lambda name: self.packages[name].requires)
@@ -97,18 +102,14 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
     packages = split(draft, unpacked.placements, claims)
     sources = _sources(draft, lock, packages)
     packages = _with_needs_and_licences(draft, lock, packages, sources)
-    takes_all = len(sources) == len(lock.pins.archives)
-    build = Build(
-        pkgbase=recipe.name,
-        packages=packages,
-        pins=sources,
-        unpacked=unpacked if takes_all else unpack(recipe, lock, sources),
-        placements=draft.placements,
-        edits=edits,
-        prefix=PREFIX,
-        epoch=recipe.epoch,
-        changelog=lock.pins.changelog_of("", lock.pins.archives),
-    )
+    downloads = {recipe.name: sources}
+    if any(package.separate for package in packages.values()):
+        downloads = downloads_of_separate_builds(draft, unpacked, packages)
+    packages = with_all_gpus(recipe, packages)
+    builds = {
+        pkgbase: _build(draft, pkgbase, pins, packages, unpacked, edits)
+        for pkgbase, pins in downloads.items()
+    }
     return Plan(
         recipe=recipe,
         lock=lock,
@@ -123,8 +124,43 @@ def make_plan(recipe: Recipe, lock: Lock) -> Plan:
         edits=edits,
         sources=sources,
         unpacked=unpacked,
-        builds={build.pkgbase: build},
+        builds=builds,
     )
+
+
+def _build(
+    draft: Draft,
+    pkgbase: str,
+    pins: list[Pin],
+    packages: Mapping[str, Package],
+    unpacked: Unpacked,
+    edits: Edits,
+) -> Build:
+    """Its share of the plan's packages, tree and edits."""
+    recipe, lock = draft.recipe, draft.lock
+    own = {name: one for name, one in packages.items() if pkgbase_of(one, recipe.name) == pkgbase}
+    placements = draft.placements
+    if len(own) < len(packages):
+        paths = with_ancestors({path for package in own.values() for path in package.paths})
+        placements = {path: draft.placements[path] for path in paths}
+    if len(pins) < len(lock.pins.archives):
+        unpacked = unpack(recipe, lock, pins)
+    own_edits = []
+    for edit in edits.in_order:
+        edited = tuple(filter(placements.__contains__, edit.paths))
+        if edited or (not edit.paths and pkgbase == recipe.name):
+            own_edits.append(structs.replace(edit, paths=edited))
+    build = Build(
+        pkgbase=pkgbase,
+        packages=own,
+        pins=pins,
+        unpacked=unpacked,
+        placements=placements,
+        edits=Edits(tuple(own_edits), []),
+        epoch=recipe.epoch,
+        changelog=lock.pins.changelog_of("" if pkgbase == recipe.name else pkgbase, pins),
+    )
+    return relocate(build, draft.tree, recipe.prefix_at(lock.release)) if recipe.prefix else build
 
 
 def _with_needs_and_licences(

@@ -1,5 +1,6 @@
 """What unpacking the archives gives: one tree under /opt/rocm, with the recipe's moves done."""
 
+import fnmatch
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
@@ -22,9 +23,12 @@ from rocmpack.tree.paths import (
     with_ancestors,
     within,
 )
-from rocmpack.tree.patterns import Patterns, matches_any
+from rocmpack.tree.patterns import Patterns
 
 OUTSIDE_PREFIX = "outside-prefix"
+
+# As umask 022 leaves each mode, but everyone may read a file, and run what its owner may.
+FILE_MODES = [mode & 0o755 | (0o555 if mode & 0o100 else 0o444) for mode in range(0o1000)]
 
 
 class Clash(Struct, frozen=True):
@@ -71,7 +75,7 @@ def moved(path: str, moves: Sequence[tuple[str, str]]) -> str:
 
 
 def _placements(lock: Lock, pin: Pin) -> list[Placement]:
-    """Every entry where it lands, with the mode that a user with umask 022 gives it."""
+    """Every entry where it lands, with the mode that it is packaged with."""
     origin = lock.pins.source_of(pin.name)
     # A tarball is named after a family of GPUs, and yet has all of ROCm.
     gpus = () if origin.is_bare_tree else gpus_in_name(pin.name)
@@ -84,7 +88,7 @@ def _placements(lock: Lock, pin: Pin) -> list[Placement]:
             path, source = f"{PREFIX}/{path}", f"{origin.prefix}/{path}"
         elif within(path, PREFIX):
             role, rule = "drop", OUTSIDE_PREFIX
-        mode = 0o755 if listed.kind == "dir" else listed.mode & 0o755
+        mode = 0o755 if listed.kind == "dir" else FILE_MODES[listed.mode & 0o777]
         entry = structs.replace(listed, path=path, mode=mode)
         placements.append(Placement(entry, role, rule, pin.name, source, archive_gpus=gpus))
     return placements
@@ -189,26 +193,27 @@ def _not_a_directory(recipe: Recipe, path: str, holders: Sequence[str]) -> Rocmp
     )
 
 
-def _choices(recipe: Recipe, lock: Lock) -> list[tuple[Patterns, str]]:
-    """The paths of each `[[conflict]]`, with the glob that names its winner."""
-    pinned = lock.inventories.keys()
+def _choices(recipe: Recipe, lock: Lock) -> list[tuple[Patterns, set[str]]]:
+    """The paths of each `[[conflict]]`, with the archives that its winner names."""
+    names = {name: (name, lock.pins.source_of(name).name) for name in lock.inventories}
     choices = []
     for conflict in in_force(recipe.conflict, lock.release):
         winner = conflict.winner
-        if not any(matches_any(name, [winner]) for name in pinned):
+        winners = {archive for archive in names if fnmatch.filter(names[archive], winner)}
+        if not winners:
             otherwise = f"name a pinned {lock.pins.noun}, or limit the table to other releases"
             raise RocmpackError(
                 f"{recipe.path}: the winner {winner} is no {lock.pins.noun} of {lock.release}",
-                suggestion(winner, pinned, otherwise),
+                suggestion(winner, names, otherwise),
             )
-        choices.append((Patterns(conflict.paths), winner))
+        choices.append((Patterns(conflict.paths), winners))
     return choices
 
 
-def _winner(choices: Sequence[tuple[Patterns, str]], path: str, holders: Sequence[str]) -> str:
-    for paths, glob in choices:
+def _winner(choices: Sequence[tuple[Patterns, set[str]]], path: str, holders: list[str]) -> str:
+    for paths, winners in choices:
         for holder in holders:
-            if path in paths and matches_any(holder, [glob]):
+            if holder in winners and path in paths:
                 return holder
     return ""
 

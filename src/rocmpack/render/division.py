@@ -5,12 +5,13 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from rocmpack.gpu.targets import targets_in
 from rocmpack.plan.builds import Build
-from rocmpack.render.template import operand
+from rocmpack.render.template import operand, with_braces
 from rocmpack.tree.paths import with_ancestors
 
 _WORTH_A_GLOB = 3
@@ -47,11 +48,17 @@ def cover(wanted: Listings, tree: Listings) -> list[Item]:
 
 
 def words(items: Iterable[Item]) -> list[str]:
-    """Quoted for bash."""
-    return [
-        f"{operand(item.directory)}/{item.name}" if item.is_glob else operand(item.path)
-        for item in items
-    ]
+    """Quoted for bash. Many plain names in one directory share a pair of braces."""
+    quoted = []
+    for directory, group in groupby(items, attrgetter("directory")):
+        names = []
+        for item in group:
+            if item.is_glob:
+                quoted.append(f"{operand(directory)}/{item.name}")
+            else:
+                names.append(item.name)
+        quoted += with_braces(directory, names)
+    return quoted
 
 
 def _cover_names(directory: str, names: Sequence[str], listing: Sequence[str]) -> Iterator[Item]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.messages import RocmpackError
+from rocmpack.plan.builds import relocated
 from rocmpack.plan.host import LICENCES
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
@@ -24,8 +25,9 @@ class _Filesystem(Struct, frozen=True, forbid_unknown_fields=True):
 def file_list(plan: Plan, script: Script, package: Package, config: Collection[str]) -> list[str]:
     division = script.division
     directories = division.directories[package.name]
-    marked = set(config).intersection(package.paths) - directories
-    outside = [path for path in directories if not path.startswith("/opt/")]
+    prefix = script.build.prefix
+    marked = {relocated(path, prefix) for path in config}.intersection(package.paths) - directories
+    outside = [path for path in directories if not within(path, prefix)]
     the_distros = set(filter(_is_system_directory, outside))
     opened = directories & (division.shared | with_ancestors(marked | the_distros))
     bare = _to_own(plan, package, opened - the_distros)
@@ -113,6 +115,12 @@ def _matches(pattern: str, listings: Listings) -> list[str]:
         paths = [
             f"{directory}/{name}"
             for directory in paths
-            for name in fnmatch.filter(listings.get(directory, ()), glob)
+            for name in listings.get(directory, ())
+            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(_raw(name), _raw(glob))
         ]
     return sorted(paths)
+
+
+def _raw(name: str) -> bytes:
+    """Whether rpm's `?` stands for a character or for a byte turns on the builder's locale."""
+    return name.encode(errors="surrogateescape")

@@ -15,14 +15,19 @@ def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, di
     if not formats:
         return {pkgbase: {} for pkgbase in plan.builds}
     metadata = metadata_of(plan)
-    common = {"LICENSE": fill("LICENSE", recipe=plan.recipe), ".gitignore": fill("gitignore")}
-    common[".gitattributes"] = fill("gitattributes")
+    common = {
+        "LICENSE": fill("LICENSE", recipe=plan.recipe),
+        ".gitignore": fill("gitignore"),
+        ".gitattributes": fill("gitattributes"),
+    }
+    in_arch = plan.packages_in("arch")
     rendered = {}
     for pkgbase, build in plan.builds.items():
         script = Script(plan.lock, build)
         texts = dict(common)
         if "arch" in formats:
-            texts |= arch_files(plan, script, [metadata[name].arch for name in build.packages])
+            packages = [metadata[name].arch for name in build.packages if name in in_arch]
+            texts |= arch_files(plan, script, packages)
         if "rpm" in formats:
             texts |= rpm_files(plan, script, {name: metadata[name].rpm for name in build.packages})
         rendered[pkgbase] = {name: text.encode() for name, text in texts.items()} | script.local

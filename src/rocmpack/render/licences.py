@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.host import DOCS, LICENCES
-from rocmpack.render.template import command, operand, word
+from rocmpack.render.template import command, operand, with_braces, word
 from rocmpack.tree.paths import basename, parent
 
 
@@ -46,5 +46,9 @@ def _with_globs(build: Build, texts: set[str]) -> list[str]:
             matched = {f"{component}/{name}" for component in components} & in_docs
             if len(matched) > 1 and matched <= texts and "/." not in "".join(matched):
                 globs.append(f"{operand(docs)}*/{word(name)}")
+                left -= matched
+            elif chosen := sorted(matched & texts):
+                owners = [basename(parent(path)) for path in chosen]
+                globs += with_braces(docs.removesuffix("/"), owners, f"/{name}")
                 left -= matched
     return globs + [operand(path) for path in sorted(left)]

@@ -6,8 +6,9 @@ from rocmpack.plan.builds import Build
 from rocmpack.render.sources import PRUNER, pruner_script
 from rocmpack.tree.paths import basename
 
+TREES = ("runtime", "devel", "parts", "tree")  # in which the PKGBUILD gathers files
 # What rocmpack, makepkg and the PKGBUILD keep in out/PKGBASE and in its src/.
-_RESERVED_NAMES = ("pkgbuild", "license", "pkg", "src", "runtime", "devel", "parts", PRUNER)
+_RESERVED_NAMES = ("pkgbuild", "license", "rocmpack.toml", PRUNER, "pkg", "src", *TREES)
 # The endings that mean something to one of those, or that .gitignore names.
 _RESERVED_ENDING = re.compile(
     r"\.(install|spec|rpmlintrc|orig|log|part|sig|sign|asc|rpm|deb|tgz|tar(\.\w+)?)$"

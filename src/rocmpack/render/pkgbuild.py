@@ -10,16 +10,16 @@ from rocmpack.render.arch import ArchPackage
 from rocmpack.render.division import words
 from rocmpack.render.metadata import description_of
 from rocmpack.render.steps import Script
-from rocmpack.render.template import array, command, fill, operand, phrase, prose, word
+from rocmpack.render.template import array, command, fill, operand, phrase, prose, rows, word
 from rocmpack.render.watch import nvchecker_entry
-from rocmpack.system.relations import Relation
+from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.paths import basename, parent
 
 OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "docs", "emptydirs")
 
 _WORTH_A_VARIABLE = 4
 _ARCHITECTURE = re.compile(r"\bx86_64\b")
-_UNQUOTED_WORDS = re.compile(r"  [\w @+,.:*-]*/[\w @+,./:*-]*\\?")
+_UNQUOTED_WORDS = re.compile(r"  [\w @+,.:*-]*/[\w @+,./:*{}-]*\\?")
 _QUOTED_SOURCE = re.compile(r"""_repo=".*|  [\w -]*"(\$_repo|\$srcdir|https?:/)/[^'"]*"[^'"]*""")
 _SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
 
@@ -43,18 +43,21 @@ def _pkgbuild(
 ) -> str:
     build = script.build
     officials: dict[str, str] = {}  # variables for what a package provides and conflicts with
-    functions = []
+    functions = {}
     for package in packages:
         tree = _tree(build.packages[package.name])
         settings = _settings(build, package, tree, officials)
-        functions.append((package.name, settings, tree, script.division.checkpoint(package.name)))
-    repo = plan.lock.pins.source_of(build.pins[0].name).url
+        if build.packages[package.name].paths:
+            settings += f"\n\n_take {tree} {script.division.checkpoint(package.name)}"
+        functions[package.name] = settings
+    repo = plan.lock.pins.source_of(build.pins[0].name).url if build.pins else ""
     text = fill(
         "PKGBUILD",
         recipe=plan.recipe,
         build=build,
         script=script,
-        description=phrase(description_of(plan)),
+        description=phrase(_description(plan, build)),
+        tree=_tree(build.packages[build.pkgbase]),
         licences=list(map(word, build.licences)),
         makedepends=makedepends,
         options=" ".join(map(word, OPTIONS)),
@@ -68,13 +71,19 @@ def _pkgbuild(
     return "\n".join(map(_with_carch, text.split("\n")))
 
 
+def _description(plan: Plan, build: Build) -> str:
+    return description_of(plan) if build is plan.host else build.packages[build.pkgbase].description
+
+
 def _source(address: str, repo: str) -> str:
-    if address.startswith(f"{repo}/"):
+    if repo and address.startswith(f"{repo}/"):
         return f'"$_repo{address.removeprefix(repo)}"'
     return f'"{address}"' if "/" in address else address
 
 
 def _tree(package: Package) -> str:
+    if package.separate:
+        return "tree"
     return package.kind if package.kind in ("runtime", "devel") else f"parts/{package.name}"
 
 
@@ -84,8 +93,8 @@ def _divide(script: Script) -> str:
     first, *others = script.build.packages.values()
     commands = []
     for package in others:
-        paths = words(division.cover(package.name, opened=division.shared))
-        commands.append(command(f"_split {_tree(package)}", paths))
+        if paths := words(division.cover(package.name, opened=division.shared)):
+            commands.append(command(f"_split {_tree(package)}", paths))
     emptied = division.shared - division.directories[first.name]
     if tops := [operand(path) for path in sorted(emptied) if parent(path) not in emptied]:
         commands.append(command("rm -r", tops))
@@ -121,7 +130,7 @@ def _settings(build: Build, package: ArchPackage, tree: str, officials: dict[str
         variable = "_" + re.sub(r"\W", "_", basename(tree)) + "_stands_for"
         while variable in officials:
             variable += "_too"
-        officials[variable] = array(variable, common)
+        officials[variable] = array(variable, rows(common))
         arrays["provides"][: len(common)] = [f'"${{{variable}[@]/%/=$pkgver}}"']
         arrays["conflicts"][: len(common)] = [f'"${{{variable}[@]}}"']
     lines = [f"pkgdesc={phrase(package.description)}"]
@@ -134,7 +143,11 @@ def _settings(build: Build, package: ArchPackage, tree: str, officials: dict[str
 def _item(build: Build, entry: str) -> str:
     """The package's own version is written as the variables that hold it."""
     epoch = "$epoch:" if build.epoch else ""
-    variables = {str(build.version): f"{epoch}$pkgver-$pkgrel", build.version.version: "$pkgver"}
+    variables = {
+        str(build.version): f"{epoch}$pkgver-$pkgrel",
+        str(Version(build.epoch, build.version.version)): f"{epoch}$pkgver",
+        build.version.version: "$pkgver",
+    }
     name, operator, version, reason = Relation.parse(entry)
     if version in variables and not reason and word(name) == name:
         return f'"{name}{operator}{variables[version]}"'
@@ -177,7 +190,7 @@ def _srcinfo(
     build = script.build
     base = _section(
         f"pkgbase = {build.pkgbase}",
-        pkgdesc=[description_of(plan)],
+        pkgdesc=[_description(plan, build)],
         pkgver=[build.version.version],
         pkgrel=[build.version.release],
         epoch=[str(build.epoch)] if build.epoch else [],

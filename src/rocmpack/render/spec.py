@@ -16,17 +16,21 @@ from rocmpack.render.metadata import description_of
 from rocmpack.render.rpm import RpmPackage
 from rocmpack.render.rpmlint import rpmlintrc
 from rocmpack.render.steps import Script
-from rocmpack.render.template import fill, path_regex, spec_text
+from rocmpack.render.template import fill, path_regex, rows, spec_text
 from rocmpack.system import spdx
 from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import is_library
-from rocmpack.tree.paths import parent, with_ancestors
+from rocmpack.tree.paths import PREFIX, parent, with_ancestors
 
 _RELATIONS = ("requires", "recommends", "suggests", "provides", "obsoletes", "conflicts")
+_MANY = 12
+_WIDTH = 82  # after a tag's name
+_FIRST_DATE = 631_238_400  # rpm refuses a changelog from before 1990
 _DESCRIPTIONS = {
     "runtime": "The libraries, kernel data and tools of ROCm, with all that is needed to\n"
     "compile GPU kernels at run time.",
     "devel": "Headers, build files and static archives, to build against ROCm.",
+    "all-gpus": "It has no files, and requires the package of each GPU.",
     "other": "A part of ROCm that can be installed or left out by itself.",
 }
 
@@ -75,14 +79,16 @@ def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> S
     relations = ""
     for key in _RELATIONS:
         entries = [_with_macros(build, key, entry) for entry in getattr(rpm, key)]
+        if key == "conflicts" and len(entries) > _MANY:
+            entries = rows(entries, ", ", _WIDTH)
         relations += _tags(key.title(), entries)
     return Section(
         selector=_selector(build, package),
         summary=spec_text(_summary(plan, package)),
-        description=_description(plan, package),
+        description=_description(package),
         licence=spdx.conjunction(list(package.licences)),
         relations=relations,
-        runs_ldconfig=_concerns_ldconfig(plan, package),
+        runs_ldconfig=build.prefix == PREFIX and _concerns_ldconfig(plan, package),
         files="\n".join(file_list(plan, script, package, rpm.config)),
     )
 
@@ -105,13 +111,10 @@ def _summary(plan: Plan, package: Package) -> str:
     return package.description
 
 
-def _description(plan: Plan, package: Package) -> str:
+def _description(package: Package) -> str:
     if package.kind == "gpu":
         return textwrap.fill(f"ROCm's kernels and kernel data for {', '.join(package.gpus)}.", 79)
-    text = _DESCRIPTIONS[package.kind]
-    if package.kind == "runtime" and any(other.gpus for other in plan.packages.values()):
-        text += "\n\nInstall the package for your GPU too; this one suggests them all."
-    return text
+    return _DESCRIPTIONS[package.kind]
 
 
 def _with_macros(build: Build, key: str, entry: str) -> str:
@@ -119,6 +122,8 @@ def _with_macros(build: Build, key: str, entry: str) -> str:
     name, operator, version, _ = Relation.parse(spec_text(entry))
     if version == build.version.version:
         return f"{name} {operator} %{{version}}"
+    if version == f"{build.epoch}:{build.version.version}" and build.epoch:
+        return f"{name} {operator} %{{epoch}}:%{{version}}"
     if version != str(build.version):
         return spec_text(entry)
     if key == "requires" and any(name == sibling.rpm_name for sibling in build.packages.values()):
@@ -147,6 +152,8 @@ def _build_requires(script: Script) -> str:
 
 def _private_directories(plan: Plan, build: Build) -> list[str]:
     """Expressions for the libraries that are off the loader's path, by directory where possible."""
+    if build.prefix != PREFIX:
+        return ["/"]
     public = set(plan.loader_directories)
     # A public library may lie elsewhere, behind a link.
     reached = {
@@ -169,11 +176,10 @@ def _private_directories(plan: Plan, build: Build) -> list[str]:
 
 
 def _changelog_entry(plan: Plan, change: Change) -> str:
-    date = time.strftime("%a %b %d %Y", time.gmtime(change.date))
+    date = time.strftime("%a %b %d %Y", time.gmtime(max(change.date, _FIRST_DATE)))
     version = Version(plan.recipe.epoch, change.release, str(change.pkgrel))
     lines = [f"* {date} {plan.recipe.maintainer or 'Unnamed maintainer'} - {version}"]
     for line in change.reason.split("\n"):
         if item := printable(line.strip().removeprefix("- ")):
-            # A backslash at the end of a line would join it to the next.
-            lines.append(f"- {item} " if item.endswith("\\") else f"- {item}")
-    return spec_text("\n".join(lines))
+            lines.append(f"- {item}")
+    return "\n".join(map(spec_text, lines))

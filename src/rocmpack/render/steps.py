@@ -9,12 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from rocmpack.lock.pins import Lock, Pin
 from rocmpack.plan.builds import Build
 from rocmpack.plan.draft import Placement
 from rocmpack.plan.edits import ClearStackFlag, Edit, Prune, ReplaceText, SetInterpreter
+from rocmpack.plan.unpack import FILE_MODES
 from rocmpack.render.division import Division, cover, listings_of, words
 from rocmpack.render.licences import keep_licences
 from rocmpack.render.local import local_sources, source_names
@@ -24,6 +26,8 @@ from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, basename, parent, with_ancestors, within
 
 _TAME_LINE = re.compile(r"(?!EOF$| *%)[ -~]*(?<![\\ ])")  # safe in a here-document, in a spec too
+_CLOSED_FILES = "! -perm -444 -o -perm -100 ! -perm -011"
+_KIND_AND_MODE = attrgetter("kind", "mode")
 _WORTH_A_GLOB = 4
 
 Lines = Iterator[str]
@@ -40,6 +44,9 @@ class Script:
         self.division = Division(build)
         self.local = local_sources(build)
         self._lock = lock
+        self._modes = {
+            pin.name: set(map(_KIND_AND_MODE, lock.inventories[pin.name])) for pin in build.pins
+        }
 
         in_turn = self._in_turn()
         pins = [pin for pin in build.pins if pin not in in_turn] + in_turn
@@ -48,13 +55,13 @@ class Script:
             self.sources.append(Source(name, hashlib.sha256(content).hexdigest()))
         # The template unpacks the first so many sources, all with one function.
         self.side_by_side = len(pins) - len(in_turn)
-        self.unpack_one = self._unpacker(pins[0])
+        self.unpack_one = self._unpacker(pins[0]) if pins else ""
         self.reads_srcdir = self.side_by_side < len(self.sources)
 
         made = _made(build)
         copies = [placement for placement in made if placement.copy_of]
         paragraphs = [
-            self._unpack(pins[0], in_turn),
+            self._unpack(pins, in_turn),
             self._move(),
             keep_licences(build, copies),
             self._remove(made),
@@ -69,10 +76,10 @@ class Script:
         """The archives that cannot be unpacked side by side with the others."""
         pins = {pin.name: pin for pin in self.build.pins}
         late = [pins.pop(name) for name in self.build.unpacked.late]
-        first = self._lock.pins.source_of(self.build.pins[0].name)
+        source_of = self._lock.pins.source_of
         delicate = []
         for pin in pins.values():
-            is_foreign = self._lock.pins.source_of(pin.name) is not first
+            is_foreign = source_of(pin.name) is not source_of(self.build.pins[0].name)
             if is_foreign or pin.large or self._closes_directories(pin):
                 delicate.append(pin)
         return delicate + late
@@ -81,8 +88,14 @@ class Script:
         """Whether an archive makes a directory that the next could not be unpacked into."""
         if self._lock.pins.source_of(pin.name).is_bare_tree:
             return True  # the lock does not have the mode of its root
-        modes = {entry.mode for entry in self._lock.inventories[pin.name] if entry.kind == "dir"}
-        return any(mode & 0o755 != 0o755 for mode in modes)
+        return any(kind == "dir" and mode & 0o755 != 0o755 for kind, mode in self._modes[pin.name])
+
+    def _closes_files(self, pin: Pin) -> bool:
+        modes = [mode & 0o755 for kind, mode in self._modes[pin.name] if kind == "file"]
+        return any(mode != FILE_MODES[mode] for mode in modes)
+
+    def _fills_prefix(self, pin: Pin) -> bool:
+        return any(not entry.path.startswith("/") for entry in self._lock.inventories[pin.name])
 
     def _unpacker(self, pin: Pin) -> str:
         kind = "large_rpm" if pin.large else self._lock.pins.source_of(pin.name).format
@@ -93,12 +106,12 @@ class Script:
         source = self._lock.pins.source_of(pin.name)
         return f"/opt/{pin.enclosing or 'rocm'}" if source.is_bare_tree else source.prefix
 
-    def _unpack(self, first: Pin, in_turn: list[Pin]) -> Lines:
+    def _unpack(self, pins: list[Pin], in_turn: list[Pin]) -> Lines:
         """The tree moves to wherever the next archive expects it."""
-        place = self._place_of(first)
+        place = self._place_of(pins[0]) if pins else PREFIX
         if len(self.build.pins) > 1 and in_turn:
             yield "# In turn: these share paths, where the last one wins, or need care."
-        if not self.side_by_side:
+        if not self.side_by_side or not self._fills_prefix(pins[0]):
             yield f"mkdir -p {operand(place)}"
         for pin in in_turn:
             yield from self._move_prefix(place, self._place_of(pin))
@@ -109,9 +122,12 @@ class Script:
             yield unpack
             if self._closes_directories(pin):
                 yield r"find . -type d ! -perm 755 -exec chmod 755 {} \;"
-        if place != PREFIX:
+        if place != PREFIX == self.build.prefix:
             yield "# One prefix for every release, so that upgrades keep their paths."
-            yield from self._move_prefix(place, PREFIX)
+        yield from self._move_prefix(place, PREFIX)
+        if any(map(self._closes_files, pins)):
+            yield "# Some files are for their owner alone."
+            yield rf"find . -type f \( {_CLOSED_FILES} \) -exec chmod a+rX {{}} +"
 
     def _move_prefix(self, old: str, new: str) -> Lines:
         if old == new:
@@ -128,6 +144,10 @@ class Script:
         for old, new in self.build.unpacked.moves:
             yield f"mkdir -p {operand(parent(new))}"
             yield f"mv -T {operand(old)} {operand(new)}"
+        if self.build.prefix != PREFIX:
+            yield "# A prefix of its own, so that other releases can be installed beside this one."
+            yield f"mkdir -p {operand(parent(self.build.prefix))}"
+            yield f"mv -T opt/rocm {operand(self.build.prefix)}"
 
     def _remove(self, made: list[Placement]) -> Lines:
         unpacked = self.build.unpacked.placements.keys()
@@ -197,7 +217,8 @@ class Script:
         if rest or not all(map(_TAME_LINE.fullmatch, lines)):
             yield f"printf %s {word(text)} > {path}"
         else:
-            yield "\n\t".join([f"cat > {path} <<-'EOF'", *lines, "EOF"])
+            indented = [f"\t{line}" if line else "" for line in [*lines, "EOF"]]
+            yield "\n".join([f"cat > {path} <<-'EOF'", *indented])
         if mode != "644":
             yield f"chmod {mode} {path}"
 

@@ -7,9 +7,12 @@ from functools import cache
 import jinja2
 
 _BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
+_BRACEABLE = re.compile(r"[A-Za-z0-9_+.-]+")
+_WORTH_BRACES = 5
+_WIDTH = 92  # with its indent, braces and backslash, a line has 100 columns
 _PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
 _FOR_ANSI_C = re.compile(rb"[^ -&(-\[\]-~]")
-_SPECIAL_IN_FILES = re.compile(r"[\x00-\x20\x7f-\xa0%\[\]{}*?\\\"'\udc80-\udcff]")
+_SPECIAL_IN_FILES = re.compile(r"[\x00-\x20\x7f%\[\]{}*?\\\"'\udc80-\udcff]")
 
 
 def fill(template: str, **values: object) -> str:
@@ -71,6 +74,29 @@ def operand(path: str) -> str:
     return word(path.removeprefix("/") or ".")
 
 
+def with_braces(directory: str, names: Collection[str], tail: str = "") -> list[str]:
+    """Operands for `directory/NAME` and the tail, as `directory/{a,b,c}` where there are many."""
+    start = operand(directory) + "/"
+    is_plain = _BARE.fullmatch(start + tail) and all(map(_BRACEABLE.fullmatch, names))
+    if len(names) < _WORTH_BRACES or not is_plain:
+        return [operand(f"{directory}/{name}{tail}") for name in names]
+    operands = []
+    for row in rows(names, ",", _WIDTH - len(start + tail)):
+        operands.append(f"{start}{{{row}}}{tail}" if "," in row else start + row + tail)
+    return operands
+
+
+def rows(items: Iterable[str], separator: str = " ", width: int = _WIDTH) -> list[str]:
+    """As many on each line as fit."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1] + separator + item) <= width:
+            lines[-1] += separator + item
+        else:
+            lines.append(item)
+    return lines
+
+
 def phrase(text: str) -> str:
     """One line of prose in double quotes."""
     return '"' + re.sub(r'([$`"\\])', r"\\\1", text) + '"'
@@ -84,7 +110,8 @@ def prose(text: str) -> str:
 
 
 def spec_text(text: str) -> str:
-    return text.replace("%", "%%")
+    """rpm takes a backslash to hide the next character, so an empty macro goes between."""
+    return re.sub(r"\\(?=%|\Z)", r"\\%{nil}", text.replace("%", "%%"))
 
 
 def files_pattern(path: str) -> str:
