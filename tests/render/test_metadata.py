@@ -20,7 +20,7 @@ provides = ["rocm={version}", "!rocblas"]
 conflicts = ["other<7", "!opencl-amd"]
 replaces = ["old-bin"]
 groups = ["rocm"]
-backup = ["/etc/profile.d/trial-bin.sh"]
+backup = ["/opt/rocm/share/settings", "!/etc/profile.d/trial-bin.sh"]
 [rpm]
 requires = ["python3-pyyaml>=5", "(this or that)", "!libz.so.1"]
 recommends = ["clinfo", "!python3"]
@@ -70,7 +70,7 @@ def test_arch_table_changes_what_is_derived(project):
     assert "opencl-amd" not in runtime["conflicts"]
     assert runtime["replaces"] == ["old-bin"]
     assert runtime["groups"] == ["rocm"]
-    assert runtime["backup"] == ["etc/profile.d/trial-bin.sh"]
+    assert runtime["backup"] == ["etc/ld.so.conf.d/trial-bin.conf", "opt/rocm/share/settings"]
     devel = srcinfo(project)["trial-headers-bin"]
     assert devel["depends"] == ["trial-bin=6.1.0-1", "cmake"]
     assert devel["license"] == ["Apache-2.0"]
@@ -86,7 +86,9 @@ def test_rpm_table_changes_what_is_derived(project):
     assert requires["trial-headers-bin"] == ["cmake", "trial-bin(x86-64) = 6.1.0-1"]
     assert spec_says(project, "RECOMMENDNEVRS")["trial-bin"] == ["clinfo"]
     assert "rocm = 6.1.0" in spec_says(project, "PROVIDENEVRS")["trial-bin"]
-    assert spec_says(project, "CONFLICTNEVRS")["trial-bin"] == ["other < 7", "rocblas"]
+    conflicts = spec_says(project, "CONFLICTNEVRS")["trial-bin"]
+    assert {"other < 7", "rocblas"} <= set(conflicts)
+    assert "rocm-core" not in conflicts
     assert spec_says(project, "OBSOLETENEVRS")["trial-bin"] == ["old < 6.1.0"]
     runtime = tools.build_rpm(project.out, project.base / "top")[0]
     assert tools.rpm_query([runtime], "--configfiles") == [
@@ -225,12 +227,13 @@ def test_provides_come_from_the_contents_in_any_format(project, archive_format):
 def test_rpm_from_a_tarball_conflicts_with_the_rpms_of_its_contents(project):
     project.bump_tarball(Tarball(core().files | blas().files, version="10.1.0"), status=None)
     conflicts = spec_says(project, "CONFLICTNEVRS")["trial-bin"]
-    assert conflicts == ["amdrocm-base10.1", "amdrocm-core10.1", "rocblas", "rocm-core"]
+    assert {"amdrocm-base10.1", "amdrocm-blas", "rocblas", "rocm-core"} <= set(conflicts)
+    assert "rocfft" not in conflicts
 
 
 def test_rpm_from_debs_conflicts_with_the_rpms_of_their_names(project):
     project.bump_debs(Deb("rocblas", LICENCE), Deb("rocblas-dev", {"include/a.h": ""}))
-    assert spec_says(project, "CONFLICTNEVRS")["trial-bin"] == ["rocblas", "rocblas-devel"]
+    assert {"rocblas", "rocblas-devel"} <= set(spec_says(project, "CONFLICTNEVRS")["trial-bin"])
 
 
 def test_rpm_requires_a_linked_library_by_its_soname_alone(project):

@@ -7,9 +7,11 @@ the libraries that a small release links.
 import io
 import shutil
 import tarfile
+from collections import defaultdict
 
 from support import tools
 from support.needing import need, need_root
+from support.plans import plan_of
 from support.project import snapshot
 
 # Each key of .PKGINFO, with its name in .SRCINFO and in a repository's database.
@@ -21,6 +23,7 @@ ARCH_KEYS = {
     "backup": "backup",
 }
 ARCH_DISTRO = ("glibc", "libgcc", "libstdc++", "bash", "opencl-icd-loader", "ocl-icd")
+ARCH_DISTRO += ("libdrm", "libxml2-legacy", "numactl")
 RPM_DISTRO = (
     "/sbin/ldconfig",
     "/bin/sh",
@@ -61,6 +64,44 @@ def arch_package(directory, name, version="1-1", files=None, **arrays):
     return package
 
 
+def packed(project, directory):
+    """A project's Arch packages, from each .SRCINFO and the plan. A file holds only its name."""
+    plan = plan_of(project)
+    packages = []
+    for pkgbase, build in plan.builds.items():
+        _base, *sections = (project.root / "out" / pkgbase / ".SRCINFO").read_text().split("\n\n")
+        for section in filter(str.strip, sections):
+            arrays = defaultdict(list)
+            for line in section.splitlines():
+                key, _, value = line.strip().partition(" = ")
+                arrays[key].append(value)
+            [name] = arrays["pkgname"]
+            entries = [plan.tree.entries[path] for path in plan.packages[name].paths]
+            files = {entry.path: _stand_in_for(entry) for entry in entries}
+            packages.append(arch_package(directory, name, str(build.version), files, **arrays))
+    return packages
+
+
+def _stand_in_for(entry):
+    return {"dir": None, "link": f"-> {entry.target}"}.get(entry.kind, entry.path.encode())
+
+
+def built(project, kind, directory):
+    """A project's packages of one of the `HOSTS`' kinds, or with "makepkg" the real Arch ones."""
+    if kind == "arch":
+        return packed(project, directory)
+    build = tools.build_rpm if kind == "rpm" else tools.build_arch
+    outs = [project.root / "out" / pkgbase for pkgbase in plan_of(project).builds]
+    return [package for out in outs for package in build(out, directory / out.name)]
+
+
+def said_by_script(script, function, *versions):
+    """What an Arch install script prints, as pacman would call it."""
+    if not script.exists() or function not in script.read_text():
+        return ""
+    return tools.run("sh", "-ec", f'. "$0"; {function} "$@"', script, *versions).stdout
+
+
 def rpm_packages(directory, packages):
     """Others' rpms, from one run of rpmbuild.
 
@@ -88,6 +129,17 @@ def rpm_packages(directory, packages):
     (directory / "others.spec").write_text(spec)
     tools.rpmbuild(directory / "others.spec", directory, "--define=__os_install_post %nil")
     return sorted(directory.glob("RPMS/*/*.rpm"))
+
+
+def _pkginfo(package):
+    if package.suffix != ".tar":
+        return tools.pkginfo(package)
+    info = defaultdict(list)
+    with tarfile.open(package) as archive:
+        for line in archive.extractfile(".PKGINFO").read().decode().splitlines():
+            key, _, value = line.partition(" = ")
+            info[key].append(value)
+    return info
 
 
 class Host:
@@ -124,7 +176,7 @@ class PacmanHost(Host):
         self._stock([self.distro, *packages])
         with tarfile.open(self.base / "trial.db", "w") as database:
             for package in self.repository.iterdir():
-                info = tools.pkginfo(package)
+                info = _pkginfo(package)
                 fields = {array: info.get(key, []) for key, array in ARCH_KEYS.items()}
                 del fields["backup"]
                 fields |= {"name": info["pkgname"], "version": info["pkgver"], "arch": info["arch"]}
@@ -201,6 +253,7 @@ class DnfHost(Host):
         return set(self.versions())
 
 
+HOSTS = {"arch": PacmanHost, "makepkg": PacmanHost, "rpm": DnfHost}
 _BUILT = {}
 
 

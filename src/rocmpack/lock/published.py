@@ -32,11 +32,14 @@ class Earlier(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     name: _Name
     rpm_name: _Name | None = None  # if it differs
     version: _Version  # its last before that
-    formats: tuple[PackageFormat, ...] = ("arch", "rpm")
+    only: PackageFormat | None = None  # if it was not made in both
     holders: tuple[_Name, ...]  # the packages that have its files now, the main one first
     lost_gpus: tuple[_Name, ...] = ()  # it had their kernels, and no package has now
 
     def name_in(self, package_format: PackageFormat) -> str:
+        """Empty if it was not made in that format."""
+        if self.only not in (None, package_format):
+            return ""
         return self.rpm_name if package_format == "rpm" and self.rpm_name else self.name
 
     @property

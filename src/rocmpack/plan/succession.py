@@ -26,7 +26,7 @@ def shipped(plan: Plan) -> list[Shipped]:
             rpm_name=package.rpm_name,
             version=str(plan.build_of(name).version),
             kind=package.kind,
-            formats=plan.recipe.formats,
+            formats=tuple(form for form in plan.recipe.formats if form in package.formats),
             gpus=package.gpus,
             paths=frozenset(path for path in package.paths if entries[path].kind != "dir"),
         )
@@ -40,9 +40,10 @@ def remembering(plan: Plan, published: Sequence[Shipped], earlier: Iterable[Earl
     `earlier` is what the lock knew when `published` was. Its holders are among those packages, so
     following them on serves users who skip any number of versions.
     """
+    current = shipped(plan)
     if not published and plan.recipe.follows:
-        published = _hand_written(plan.recipe.follows)
-    heirs = _Heirs(shipped(plan), published)
+        published = _hand_written(plan.recipe.follows, current)
+    heirs = _Heirs(current, published)
     latest = {package.name: heirs.record_of(package) for package in published}
     records = [_followed_on(record, latest) for record in earlier]
     records += [latest[package.name] for package in published]
@@ -53,11 +54,22 @@ def remembering(plan: Plan, published: Sequence[Shipped], earlier: Iterable[Earl
     return structs.replace(plan, lock=structs.replace(plan.lock, pins=pins))
 
 
-def _hand_written(follows: Follows) -> list[Shipped]:
+def _hand_written(follows: Follows, current: list[Shipped]) -> list[Shipped]:
+    """Their files are not known. Those of an add-on are taken to be the ones that it has now."""
+    main = next((package for package in current if package.name == follows.packages[0]), None)
+    add_on = main if main and main.kind != "runtime" else None
     kinds = {name: "devel" if is_devel_name(name) else "other" for name in follows.packages}
-    kinds[follows.packages[0]] = "runtime"
+    kinds[follows.packages[0]] = add_on.kind if add_on else "runtime"
+    kept = {package.name for package in current}
     return [
-        Shipped(name=name, rpm_name=name, version=follows.version, kind=kind, formats=("arch",))
+        Shipped(
+            name=name,
+            rpm_name=name,
+            version=follows.version,
+            kind=kind,
+            formats=("arch",),
+            paths=add_on.paths if add_on and name not in kept else None,
+        )
         for name, kind in kinds.items()
     ]
 
@@ -103,7 +115,7 @@ class _Heirs:
             name=old.name,
             rpm_name=None if old.rpm_name == old.name else old.rpm_name,
             version=old.version,
-            formats=old.formats,
+            only=old.formats[0] if len(old.formats) == 1 else None,
             holders=tuple(sorted(shares, key=rank)),
             lost_gpus=in_order(gpus.difference(*self._gpus.values())),
         )
@@ -113,9 +125,10 @@ class _Heirs:
         same = self._current.get(record.name)
         if not same or record.holders != (same.name,) or record.lost_gpus:
             return True
-        if "rpm" in record.formats and record.name_in("rpm") != same.rpm_name:
+        has_left_arch = same.kind == "all-gpus" and "arch" not in same.formats
+        if has_left_arch and record.name_in("arch"):
             return True
-        return same.kind == "all-gpus" and not set(record.formats) <= set(same.formats)
+        return record.name_in("rpm") not in ("", same.rpm_name)
 
     def _by_files(self, paths: Iterable[str]) -> Counter[str]:
         shares: Counter[str] = Counter()

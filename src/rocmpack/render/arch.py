@@ -7,10 +7,12 @@ from msgspec import Struct, structs
 from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.render.overlaps import Finder, clashing_officials, provided_officials
-from rocmpack.render.relations import own_clashes, retired_names, without_repeats
+from rocmpack.render.overlaps import Overlaps, settings_of
+from rocmpack.render.relations import Succession, all_gpus_package, sibling_relations
+from rocmpack.render.scripts import install_script
 from rocmpack.system.distros import system_libraries
 from rocmpack.system.officials import arch
+from rocmpack.system.relations import Relation, without_repeats
 
 
 class ArchPackage(Struct, frozen=True, kw_only=True):
@@ -23,41 +25,56 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
     conflicts: tuple[str, ...]
     replaces: tuple[str, ...]
     groups: tuple[str, ...] = ()
-    backup: tuple[str, ...] = ()
-    message: str = ""
+    backup: tuple[str, ...]
+    script: str
+    message: str
 
     @property
     def install(self) -> str:
-        """The name of the script that shows the message."""
-        return f"{self.name}.install" if self.message else ""
+        """The name of the script's file."""
+        return f"{self.name}.install" if self.script else ""
 
     def tidied(self) -> "ArchPackage":
         """What is required is not optional too."""
         return structs.replace(self, optdepends=without_repeats(self.optdepends, self.depends))
 
+    def sparing(self, provides: list[Relation]) -> list[str]:
+        """Conflicts with every package of that name, which siblings' provides do not meet.
 
-def derive_arch(plan: Plan, finder: Finder) -> dict[str, ArchPackage]:
-    providers = provided_officials(plan, finder)
-    clashes = clashing_officials(finder)
-    rivals = {name: set(arch().rivals) for name in plan.packages}
-    derived = {}
-    for name, package in plan.packages.items():
-        provided = sorted(official for official in providers if providers[official] == name)
-        clashing = own_clashes(plan, name, clashes) + own_clashes(plan, name, rivals)
-        replaces = _replaces(plan) if package.kind == "runtime" else ()
-        siblings = [f"{sibling}={plan.version}" for sibling in package.requires]
-        derived[name] = ArchPackage(
-            name=name,
-            description=package.description,
-            licences=package.licences,
-            depends=(*siblings, *distro_depends(plan, package.needs)),
-            optdepends=tuple(_optdepends(plan, package)),
-            provides=_provides(plan, provided),
-            conflicts=without_repeats([*provided, *replaces, *clashing]),
-            replaces=replaces,
-            message=package.arch.message.strip("\n"),
-        ).tidied()
-    return derived
+        A version without a pkgrel is equal to all of its pkgrels, and no real package has 0.
+        """
+        first = provides[0]
+        if len(set(provides)) > 1 or not first.version or "-" in first.version:
+            return []
+        return [f"{first.name}{operator}{first.version}-0" for operator in "<>"]
+
+
+def derive_arch(
+    plan: Plan, package: Package, overlaps: Overlaps, succession: Succession
+) -> ArchPackage:
+    depends = sibling_relations(plan, package, "arch")
+    provides = [*_official_provides(plan, overlaps), *succession.provides(package.name)]
+    if all_gpus := all_gpus_package(plan, "arch"):
+        # pacman takes the real package of a name, unless a provider is named or installed.
+        kernels = Relation(all_gpus, "=", str(plan.version))
+        if package.kind == "runtime":
+            depends.append(kernels)
+        elif package.kind == "gpu":
+            provides.append(kernels)
+    derived = ArchPackage(
+        name=package.name,
+        description=package.description,
+        licences=package.licences,
+        depends=(*_spelled(depends), *distro_depends(plan, package.needs)),
+        optdepends=tuple(_optdepends(plan, package)),
+        provides=_spelled(provides),
+        conflicts=(*overlaps.conflicts, *_spelled(succession.conflicts(package.name))),
+        replaces=_spelled(succession.replaces(package.name)),
+        backup=tuple(path.removeprefix("/") for path in settings_of(plan, package)),
+        script=install_script(plan, package, succession),
+        message=package.arch.message.strip("\n"),
+    )
+    return derived.tidied()
 
 
 def library_packages(plan: Plan, needs: Dependencies) -> dict[str, str]:
@@ -85,14 +102,15 @@ def _optdepends(plan: Plan, package: Package) -> Iterator[str]:
         if wanted.arch:
             yield f"{wanted.arch}: {wanted.reason or 'recommended by AMD'}"
     for sibling in package.suggests:
-        yield f"{sibling}: {plan.packages[sibling].purpose}"
+        if sibling in plan.packages_in("arch"):
+            yield f"{sibling}: {plan.packages[sibling].purpose}"
 
 
-def _provides(plan: Plan, officials: list[str]) -> tuple[str, ...]:
+def _official_provides(plan: Plan, overlaps: Overlaps) -> list[Relation]:
     virtual = arch().virtual
-    names = officials + [virtual[name] for name in officials if name in virtual]
-    return tuple(f"{name}={plan.release}" for name in names if name not in plan.packages)
+    names = overlaps.provides + [virtual[name] for name in overlaps.provides if name in virtual]
+    return [Relation(name, "=", str(plan.release)) for name in names if name not in plan.packages]
 
 
-def _replaces(plan: Plan) -> tuple[str, ...]:
-    return tuple(f"{name}<{plan.version}" for name in retired_names(plan))
+def _spelled(relations: list[Relation]) -> tuple[str, ...]:
+    return tuple(relation.for_arch() for relation in relations)

@@ -4,6 +4,7 @@ The PKGBUILD, `.SRCINFO`, the spec, lint and the summary all read this one value
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -12,10 +13,11 @@ from msgspec import Struct, structs
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import Additions, RpmAdditions, filled, name_values, release_values
 from rocmpack.render.arch import ArchPackage, derive_arch
-from rocmpack.render.overlaps import Finder
-from rocmpack.render.relations import name_in
+from rocmpack.render.overlaps import find_overlaps
+from rocmpack.render.relations import Succession
 from rocmpack.render.rpm import RpmPackage, derive_rpm
 from rocmpack.system.distros import system_libraries
+from rocmpack.system.relations import Relation, name_in
 from rocmpack.tree.paths import installed
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)
@@ -34,10 +36,15 @@ def description_of(plan: Plan) -> str:
 
 def derived_metadata(plan: Plan) -> dict[str, Metadata]:
     """What the packages would have if the recipe said nothing."""
-    finder = Finder(plan)
-    arch = derive_arch(plan, finder)
-    rpm = derive_rpm(plan, finder)
-    return {name: Metadata(arch[name], rpm[name]) for name in plan.packages}
+    on_arch = Succession(plan, "arch")
+    as_rpms = Succession(plan, "rpm")
+    derived = {}
+    for name, (arch_overlaps, rpm_overlaps) in find_overlaps(plan).items():
+        derived[name] = Metadata(
+            derive_arch(plan, plan.packages[name], arch_overlaps, on_arch),
+            derive_rpm(plan, plan.packages[name], rpm_overlaps, as_rpms),
+        )
+    return derived
 
 
 def metadata_of(plan: Plan) -> dict[str, Metadata]:
@@ -105,11 +112,16 @@ def _changed_list(derived: Sequence[str], new: list[str], unwanted: list[str]) -
 
 def _make_peace(packages: dict[str, Described]) -> None:
     """Packages that divide one tree must install together, whatever each conflicts with."""
+    names = {package.name for package in packages.values()}
+    provides: dict[str, dict[str, Relation]] = defaultdict(dict)  # by name, then by provider
     for key, package in packages.items():
-        ours = {package.name}
-        for sibling in packages.values():
-            if sibling is not package:
-                ours.add(sibling.name)
-                ours.update(map(name_in, sibling.provides))
-        conflicts = tuple(entry for entry in package.conflicts if entry not in ours)
-        packages[key] = structs.replace(package, conflicts=conflicts)
+        for relation in map(Relation.parse, package.provides):
+            provides[relation.name][key] = relation
+    for key, package in packages.items():
+        conflicts = []
+        for entry in package.conflicts:
+            if entry in names:
+                continue
+            siblings = [provides[entry][other] for other in provides[entry] if other != key]
+            conflicts += package.sparing(siblings) if siblings else [entry]
+        packages[key] = structs.replace(package, conflicts=tuple(conflicts))

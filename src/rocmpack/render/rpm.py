@@ -9,9 +9,11 @@ from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.host import SYSTEM_GPU_IDS
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.render.overlaps import Finder, clashing_rpms, paths_in
-from rocmpack.render.relations import own_clashes, retired_names, without_repeats
+from rocmpack.render.overlaps import Overlaps, settings_of
+from rocmpack.render.relations import Succession, all_gpus_package, sibling_relations
+from rocmpack.render.scripts import rpm_scripts
 from rocmpack.system.distros import system_libraries
+from rocmpack.system.relations import Relation, without_repeats
 from rocmpack.system.rocm import AMD_GPU_IDS
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
@@ -28,6 +30,7 @@ class RpmPackage(Struct, frozen=True, kw_only=True):
     conflicts: tuple[str, ...]
     obsoletes: tuple[str, ...]
     config: tuple[str, ...]
+    scripts: str
 
     def tidied(self) -> "RpmPackage":
         """A name is wanted once, in the strongest way."""
@@ -35,22 +38,27 @@ class RpmPackage(Struct, frozen=True, kw_only=True):
         suggests = without_repeats(self.suggests, self.requires + recommends)
         return structs.replace(self, recommends=recommends, suggests=suggests)
 
+    def sparing(self, provides: list[Relation]) -> list[str]:
+        """A conflict with every rpm of that name, which siblings' provides do not meet."""
+        return [f"{provides[0].name}(x86-64)"]
 
-def derive_rpm(plan: Plan, finder: Finder) -> dict[str, RpmPackage]:
-    clashes = clashing_rpms(plan, finder)
-    derived = {}
-    for name, package in plan.packages.items():
-        derived[name] = RpmPackage(
-            name=package.rpm_name,
-            requires=without_repeats(_requires(plan, package)),
-            recommends=tuple(_recommends(package.needs)),
-            suggests=_suggests(plan, package),
-            provides=_provides(plan, package),
-            conflicts=tuple(own_clashes(plan, name, clashes)),
-            obsoletes=_obsoletes(plan) if package.kind == "runtime" else (),
-            config=_config(plan, package),
-        ).tidied()
-    return derived
+
+def derive_rpm(
+    plan: Plan, package: Package, overlaps: Overlaps, succession: Succession
+) -> RpmPackage:
+    provides = [*_provides(plan, package, overlaps), *succession.provides(package.name)]
+    derived = RpmPackage(
+        name=package.rpm_name,
+        requires=without_repeats(_requires(plan, package)),
+        recommends=tuple(_recommends(package.needs)),
+        suggests=tuple(_suggests(plan, package)),
+        provides=tuple(map(str, provides)),
+        conflicts=tuple(overlaps.conflicts),
+        obsoletes=tuple(map(str, succession.replaces(package.name))),
+        config=settings_of(plan, package),
+        scripts=rpm_scripts(plan, succession) if package.kind == "runtime" else "",
+    )
+    return derived.tidied()
 
 
 def library_capabilities(needs: Dependencies) -> list[str]:
@@ -65,8 +73,9 @@ def library_capabilities(needs: Dependencies) -> list[str]:
 
 
 def _requires(plan: Plan, package: Package) -> Iterator[str]:
-    for sibling in package.requires:
-        yield f"{plan.packages[sibling].rpm_name} = {plan.version}"
+    yield from map(str, sibling_relations(plan, package, "rpm"))
+    if package.kind == "runtime" and all_gpus_package(plan, "rpm"):
+        yield str(_kernels(plan))
     yield from library_capabilities(package.needs)
     link = plan.placements.get(AMD_GPU_IDS)
     if link and link.package == package.name:
@@ -83,22 +92,27 @@ def _recommends(needs: Dependencies) -> Iterator[str]:
     yield from (wanted.fedora for wanted in needs.optional if wanted.fedora)
 
 
-def _suggests(plan: Plan, package: Package) -> tuple[str, ...]:
-    """Not Recommends: dnf installs all of those, and nobody wants every GPU's package."""
-    siblings = [plan.packages[name] for name in package.suggests]
-    return tuple(sibling.rpm_name for sibling in siblings if sibling.kind != "devel")
+def _suggests(plan: Plan, package: Package) -> Iterator[str]:
+    """Among the providers of kernels, dnf takes the one that is suggested: that of all GPUs."""
+    all_gpus = all_gpus_package(plan, "rpm")
+    if package.kind == "runtime" and all_gpus:
+        yield plan.packages[all_gpus].rpm_name
+    for name in package.suggests:
+        if plan.packages[name].kind == "other":
+            yield plan.packages[name].rpm_name
 
 
-def _provides(plan: Plan, package: Package) -> tuple[str, ...]:
+def _provides(plan: Plan, package: Package, overlaps: Overlaps) -> Iterator[Relation]:
+    own_names = {sibling.rpm_name for sibling in plan.packages.values()}
+    for name in overlaps.provides:
+        if name not in own_names:
+            yield Relation(name, "=", str(plan.release))
+    if package.kind in ("gpu", "all-gpus"):
+        yield _kernels(plan)
     if package.kind == "devel" and ".a\n" in "\n".join(package.paths):
-        return (f"{plan.recipe.name}-static = {plan.version}",)
-    return ()
+        version = plan.build_of(package.name).version
+        yield Relation(f"{plan.recipe.name}-static", "=", str(version))
 
 
-def _obsoletes(plan: Plan) -> tuple[str, ...]:
-    return tuple(f"{name} < {plan.version}" for name in retired_names(plan))
-
-
-def _config(plan: Plan, package: Package) -> tuple[str, ...]:
-    in_etc = paths_in("/etc", package)
-    return tuple(path for path in in_etc if plan.tree.entries[path].kind == "file")
+def _kernels(plan: Plan) -> Relation:
+    return Relation(f"{plan.recipe.name}(kernels)", "=", str(plan.release))

@@ -1,7 +1,7 @@
 """A package's version, and what it says of other packages, as pacman and rpm spell them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -113,9 +113,22 @@ class Relation(NamedTuple):
         return order in OPERATORS[self.operator]
 
 
+def name_in(entry: str) -> str:
+    return Relation.parse(entry).name
+
+
+def without_repeats(entries: Iterable[str], taken: Iterable[str] = ()) -> tuple[str, ...]:
+    """The first entry for each name that is not taken."""
+    taken_names = set(map(name_in, taken))
+    firsts: dict[str, str] = {}
+    for entry in entries:
+        firsts.setdefault(name_in(entry), entry)
+    return tuple(entry for name, entry in firsts.items() if name not in taken_names)
+
+
 def related_name(relation: str) -> str:
     """`foo` for `foo>=1`, `foo(x86-64) = 1` and `foo: a reason`."""
-    return re.split(r"[(:\s]", Relation.parse(relation).name, maxsplit=1)[0]
+    return re.split(r"[(:\s]", name_in(relation), maxsplit=1)[0]
 
 
 def is_devel_name(name: str) -> bool:

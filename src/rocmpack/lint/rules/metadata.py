@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rocmpack.lint.rule import Problem, Problems, rule
-from rocmpack.messages import suggestion
+from rocmpack.messages import some, suggestion
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import Additions
@@ -17,8 +17,9 @@ from rocmpack.render.metadata import (
     metadata_of,
     removed,
 )
-from rocmpack.render.relations import name_in
 from rocmpack.render.rpm import RpmPackage, library_capabilities
+from rocmpack.system.officials import arch
+from rocmpack.system.relations import name_in
 from rocmpack.tree.paths import installed
 
 
@@ -110,3 +111,43 @@ def _absent_files(plan: Plan, package: Package, key: str, paths: Iterable[str]) 
         elif placement.package != package.name:
             message = f"{key} of {package.name} names {path}, which is in {placement.package}"
             yield Problem(path, message, "list it in the table of that package")
+
+
+@rule("taken-package-name", "warning", "recipe")
+def taken_package_name(plan: Plan) -> Problems:
+    """A package has the name of another repack in the AUR.
+
+    The AUR refuses the push. From a repository of your own, pacman would take your package for a
+    new version of the other, and leave its users with only a part of ROCm.
+    """
+    recipe = plan.recipe
+    taken_over = recipe.follows.packages if recipe.follows else ()
+    for name in plan.packages_in("arch") if recipe.builds("arch") else ():
+        is_ours = name in taken_over or f"{name}-".startswith(f"{recipe.name}-")
+        if name in arch().rivals and not is_ours:
+            message = f"{name} is another maintainer's package in the AUR"
+            yield Problem(name, message, "give the recipe or that [[package]] another name")
+
+
+@rule("kernels-leave-host", "error", "recipe")
+def kernels_leave_host(plan: Plan) -> Problems:
+    """Kernels that were published in the Arch host package move into separate builds.
+
+    The host cannot depend on those, since AUR helpers build no circle of pkgbases. So whoever
+    upgrades with one is left with no kernels, and only a message says so.
+    """
+    kinds = {name: package.kind for name, package in plan.packages.items()}
+    on_arch = [record for record in plan.lock.pins.earlier if record.name_in("arch")]
+    main_holders = [kinds.get(name) for record in on_arch for name in record.holders[:1]]
+    if not plan.recipe.builds("arch") or "all-gpus" in main_holders:  # a split came in between
+        return
+    for record in on_arch:
+        apart = [name for name in record.holders if name not in plan.host.packages]
+        kernels = [name for name in apart if kinds.get(name) == "gpu"]
+        if kernels and record.holders[0] == plan.runtime.name:
+            yield Problem(
+                record.name,
+                f"{record.name} {record.version} has kernels that are now in {some(kernels)}, "
+                "which it cannot pull in",
+                "publish the split without separate first, and set it in a later version",
+            )

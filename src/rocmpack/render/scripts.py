@@ -1,0 +1,134 @@
+"""What pacman and rpm run: messages for the user, and taking /opt/rocm over from AMD's rpms."""
+
+import re
+from collections import defaultdict
+
+from msgspec import Struct
+
+from rocmpack.gpu.targets import in_order
+from rocmpack.messages import some
+from rocmpack.plan.packages import Package
+from rocmpack.plan.planner import Plan
+from rocmpack.render.relations import Handover, Succession, all_gpus_package
+from rocmpack.render.template import fill
+from rocmpack.system.relations import Version
+from rocmpack.tree.paths import PREFIX, parent
+
+_SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
+# A name or a target that needs no quoting in Lua or in a spec.
+_PLAIN_PATH = re.compile(r"[A-Za-z0-9._+/-]+")
+
+
+class Notice(Struct, frozen=True):
+    """For those who upgrade from this release or an earlier one."""
+
+    release: Version
+    lines: list[str]
+
+
+def install_script(plan: Plan, package: Package, succession: Succession) -> str:
+    message = package.arch.message.strip("\n")
+    is_host = package.kind == "runtime"
+    notices = _notices(plan, succession) if is_host else []
+    apart = _separate_kernels(plan) if is_host else []
+    if not (message or notices or apart):
+        return ""
+    # pacman installs a package that replaces its own name or a former one, and does not upgrade it.
+    is_replacement = any(
+        handover.holders[:1] == [package.name] and succession.heirs(handover)
+        for handover in succession.handovers
+    )
+    losses = _losses(plan, succession.handovers) if is_host and is_replacement else []
+    return fill(
+        "pacman-script.sh",
+        recipe=plan.recipe,
+        message=_quoted(message.split("\n")) if message else [],
+        losses=_quoted(losses),
+        notices=notices,
+        apart=apart,
+    )
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    """For any POSIX shell. pacman calls each function whose name it finds in the script."""
+    quoted = ["'" + line.replace("'", r"'\''") + "'" for line in lines]
+    return [_SCRIPTLET_NAME.sub(r"\1''\2", line) for line in quoted]
+
+
+def _separate_kernels(plan: Plan) -> list[Package]:
+    """The GPUs' packages, if the host cannot pull one in."""
+    if all_gpus_package(plan, "arch"):
+        return []
+    return [package for package in plan.packages.values() if package.kind == "gpu"]
+
+
+def _notices(plan: Plan, succession: Succession) -> list[Notice]:
+    """By release alone, since the host sees only its own pkgrel. Each thing is said once."""
+    by_release = defaultdict(list)
+    for handover in succession.handovers:
+        last = Version.parse(handover.record.version)
+        by_release[Version(last.epoch, last.version)].append(handover)
+    notices = []
+    said: set[str] = set()
+    for release in sorted(by_release, reverse=True):
+        handovers = by_release[release]
+        lines = _losses(plan, handovers) + _moves(plan, succession, handovers)
+        if new := [line for line in lines if line not in said]:
+            notices.append(Notice(release, _quoted(new)))
+        said.update(lines)
+    return notices
+
+
+def _losses(plan: Plan, handovers: list[Handover]) -> list[str]:
+    dropped = {handover.name for handover in handovers if handover.is_dropped}
+    lines = [f"{name} has ended: this version has none of its files." for name in sorted(dropped)]
+    if gpus := in_order(gpu for handover in handovers for gpu in handover.record.lost_gpus):
+        lines.append(f"{plan.recipe.name} no longer has kernels for {', '.join(gpus)}.")
+    return lines
+
+
+def _moves(plan: Plan, succession: Succession, handovers: list[Handover]) -> list[str]:
+    """What pacman installs by `replaces`, and the user of an AUR helper has to."""
+    lines = []
+    for handover in handovers:
+        brought = {handover.name, *plan.with_required(plan.runtime.name)}
+        if names := [name for name in succession.heirs(handover) if name not in brought]:
+            lines.append(f"If you had {handover.name}, see that you have {some(names, 8)} too.")
+    return lines
+
+
+def rpm_scripts(plan: Plan, succession: Succession) -> str:
+    """For the host package. They are in Lua, which needs nothing installed."""
+    # rpm runs only the first trigger that matches a package; the oldest record has all its losses.
+    triggers = [
+        (handover, lines)
+        for handover in succession.handovers
+        if (lines := _losses(plan, [handover]))
+    ]
+    return fill(
+        "rpm-scripts.spec",
+        takes_prefix=not plan.recipe.prefix,
+        own_tree=_link_to_prefix(plan),
+        links=_links_of_amds_scripts(plan),
+        triggers=triggers,
+    )
+
+
+def _link_to_prefix(plan: Plan) -> str:
+    """Our link where AMD's rpms of this very release have their directory."""
+    names = (f"{PREFIX}/core-{plan.release.series}", f"{PREFIX}-{plan.release}")
+    return next((name for name in names if name in plan.placements), "")
+
+
+def _links_of_amds_scripts(plan: Plan) -> dict[str, str]:
+    """Those of ours that the scripts of AMD's rpms may take for their own, and remove."""
+    links = {}
+    for path in plan.runtime.paths:
+        if path.count("/") > 4 or parent(path) not in (PREFIX, f"{PREFIX}/bin"):
+            continue
+        placement = plan.placements[path]
+        target = placement.entry.target
+        is_made = parent(path) == PREFIX or not placement.archive
+        if target and is_made and _PLAIN_PATH.fullmatch(path + target):
+            links[path] = target
+    return links
