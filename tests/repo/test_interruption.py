@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from rocmpack.repo import journal
 from rpmkit import Rpm
 from support.needing import need
 from support.process import run_killed
@@ -122,6 +123,21 @@ def test_signal_during_a_download_leaves_the_repository_as_it_was(updating, serv
         assert b"Traceback" not in bump.stderr.read()
     assert snapshot(updating.root) == before
     updating.run("bump", "6.2")
+
+
+@pytest.mark.parametrize("arguments", [("bump", "6.2"), ("stage", "tree")])
+def test_ctrl_c_while_temporary_files_are_cleared_is_too_late(updating, monkeypatch, arguments):
+    discard = journal._discard
+
+    def interrupted(path):
+        signal.raise_signal(signal.SIGINT)
+        discard(path)
+
+    before = snapshot(updating.root)
+    monkeypatch.setattr(journal, "_discard", interrupted)
+    updating.run(*arguments)
+    assert snapshot(updating.root) != before
+    assert list(updating.root.rglob("*.rocmpack-new*")) == []
 
 
 def allow_only_small_files():

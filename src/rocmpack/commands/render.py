@@ -179,9 +179,13 @@ def _followed_by(plan: Plan, past: Past) -> Past:
 
 
 def _remembering(plan: Plan, published: Record | None) -> Plan:
-    if published is None:
-        return remembering(plan, [], ())
-    return remembering(plan, shipped_in(published), published.earlier)
+    shipped = shipped_in(published) if published else []
+    if published and published.payload:
+        return remembering(plan, shipped, published.earlier)
+    # No record tells what the lock knew then. It was all but what a trial has added since.
+    last = published or followed(plan.recipe)
+    earlier = [old for old in plan.lock.pins.earlier if not last or old.version != last.version]
+    return remembering(plan, shipped, earlier)
 
 
 def _record(plan: Plan, checkout: Checkout, past: Past) -> Record:
