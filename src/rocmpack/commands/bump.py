@@ -51,7 +51,7 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Rendered
     old_pins = workspace.pins(recipe.name)
 
     selection = choose(request, old_pins, gatherer)
-    pinning = Pinning(recipe, selection, old_pins, gatherer)
+    pinning = Pinning(recipe, selection, gatherer=gatherer)
     kept = _readable_lock(workspace, recipe) if pinning.can_keep_lock() else None
     lock = pinning.kept_lock(kept) if kept else pinning.new_lock()
     lock = structs.replace(lock, pins=check_pins(_following(lock.pins, old_pins)))

@@ -19,7 +19,7 @@ from rocmpack.repo.atomic import write_files
 from rocmpack.repo.journal import report, reported
 from rocmpack.repo.lockfiles import write_lock
 from rocmpack.repo.output import checkout_of, retire, write_stamped
-from rocmpack.repo.ownership import unlink_archives
+from rocmpack.repo.ownership import sha256_of, unlink_archives
 from rocmpack.repo.published import (
     KEPT,
     RECORD,
@@ -198,13 +198,23 @@ def _record(plan: Plan, checkout: Checkout, past: Past) -> Record:
 
 def _write_records(workspace: Workspace, past: Past, record: Record) -> list[Path]:
     """And clear away the builds that have ended."""
-    changed = []
-    ended = past.rendered.builds.keys() - record.builds.keys() if past.rendered else set()
-    for pkgbase in sorted(ended - set(workspace.names())):
-        if (out := workspace.out(pkgbase)).is_dir():
-            unlink_archives(out, (), workspace.pins(record.recipe))
-            changed += retire(out, [RECORD, KEPT])
-            report(f"the pkgbase {pkgbase} has ended, and its files are gone from out/")
+    changed = _retire_ended(workspace, past.rendered, record) if past.rendered else []
     out = workspace.out(record.recipe)
     kept = encoded(past.published) if past.published and not past.is_committed else None
     return changed + write_files({out / KEPT: kept, out / RECORD: encoded(record)})
+
+
+def _retire_ended(workspace: Workspace, old: Record, new: Record) -> list[Path]:
+    digests = tuple(old.payload.archives.values()) if old.payload else ()
+
+    def was_pinned(path: Path) -> bool:
+        return str(sha256_of(path)).startswith(digests)
+
+    changed = []
+    for pkgbase in sorted(old.builds.keys() - {*new.builds, *workspace.names()}):
+        out = workspace.out(pkgbase)
+        if out.is_dir():
+            unlink_archives(out, (), None, was_pinned)
+            changed += retire(out, [RECORD, KEPT])
+            report(f"the pkgbase {pkgbase} has ended, and its files are gone from out/")
+    return changed

@@ -51,9 +51,9 @@ def unlink_archives(
     out: Path,
     kept: Sequence[Pin],
     old_pins: Pins | None,
-    is_in_cache: Callable[[Path], bool] = lambda _path: False,
+    is_known: Callable[[Path], bool],
 ) -> None:
-    """Remove the other archives that are provably AMD's: from the cache, or with a pinned hash."""
+    """Remove the other archives that are provably AMD's: by `is_known`, or by their old pin."""
     earlier = {pin.filename: pin for pin in old_pins.archives} if old_pins else {}
     current = {pin.filename: pin.sha256 for pin in kept}
 
@@ -64,7 +64,7 @@ def unlink_archives(
         if pin and pin.sha256 == current.get(path.name):
             return False
         # A file that was copied over a hard link is the user's, though the cache has it too.
-        if is_in_cache(path) and (pin is None or pin.size == path.stat().st_size):
+        if is_known(path) and (pin is None or pin.size == path.stat().st_size):
             return True
         return pin is not None and sha256_of(path) == pin.sha256
 

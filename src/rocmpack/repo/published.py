@@ -47,29 +47,34 @@ class Past(Struct, frozen=True):
     rendered: Record | None  # what out/ holds
     published: Record | None
     has_git: bool
-    is_committed: bool  # whether the last commit has `published` under this recipe's name
+    is_committed: bool = False  # whether the last commit has `published` under this recipe's name
 
 
 def past_of(workspace: Workspace, plan: Plan) -> Past:
     name = plan.recipe.name
     root = workspace.root
     has_git = _is_kept_in_git(root)
-    files = files_in(workspace.out(name))
+    files = files_in(workspace.out(name), *_TELLING, KEPT)
+    kept = _decoded(files.get(KEPT))
     # The record is written last, so without git it is of the last rendering that was finished.
     rendered = None if has_git else _decoded(files.get(RECORD))
     if not rendered and STAMPS in files:  # otherwise rocmpack did not write what is there
         rendered = _record_in(files, lambda: workspace.plan(name))
-    is_readable = has_git and has_commit(root)
-    if is_readable and (committed := record_at(root, name, "HEAD")):
-        return Past(rendered, committed, has_git, is_committed=True)
-    published = _decoded(files_in(workspace.out(name), KEPT).get(KEPT))
-    if not published and (not rendered or rendered.recipe != name):
-        rendered = rendered or _before_renaming(workspace, plan, is_readable)
-        if rendered and is_readable:
-            published = record_at(root, rendered.recipe, "HEAD")
-        elif not has_git:
-            published = rendered
-    return Past(rendered, published, has_git, is_committed=False)
+
+    if not (has_git and has_commit(root)):
+        rendered = rendered or _before_renaming(workspace, plan, {})
+        is_renamed = rendered and rendered.recipe != name and not has_git
+        return Past(rendered, kept or (rendered if is_renamed else None), has_git)
+
+    in_commit = files_at(root, "HEAD", "recipes", "out", names=["*.toml", STAMPS])
+    if f"out/{name}/{STAMPS}" not in in_commit:
+        rendered = rendered or _before_renaming(workspace, plan, in_commit)
+        former = kept or rendered
+        if former and former.recipe != name:
+            if published := record_at(root, former.recipe, "HEAD"):
+                return Past(rendered, published, has_git)
+    committed = record_at(root, name, "HEAD")
+    return Past(rendered, committed or kept, has_git, is_committed=bool(committed))
 
 
 def record_at(root: Path, name: str, reference: str) -> Record | None:
@@ -140,9 +145,7 @@ def stored_in(files: Files) -> Record | None:
 
 def written_in(files: Files) -> Record | None:
     """What a .SRCINFO and a spec say, which may be written by hand. Nothing is run."""
-    texts = {
-        name: files[name].decode("utf-8-sig", errors="replace") for name in files if name != RECORD
-    }
+    texts = {name: files[name].decode("utf-8-sig", errors="replace") for name in files}
     spec_name = min((name for name in files if name.endswith(".spec")), default="")
     srcinfo = texts.get(".SRCINFO", "")
     spec = texts.get(spec_name, "")
@@ -256,11 +259,10 @@ def _is_kept_in_git(root: Path) -> bool:
     return False
 
 
-def _before_renaming(workspace: Workspace, plan: Plan, has_commit: bool) -> Record | None:
+def _before_renaming(workspace: Workspace, plan: Plan, in_commit: Files) -> Record | None:
     """What the one recipe rendered that has just gone, unless it had another prefix."""
     root = workspace.root
-    committed = files_at(root, "HEAD", "recipes", names=["*.toml"]) if has_commit else {}
-    gone = {Path(path).stem for path in committed if path.count("/") == 1}
+    gone = {Path(path).stem for path in in_commit if path.count("/") == 1}
     gone |= {path.stem for path in root.glob("recipes/*.lock")}
     if workspace.lock_directory(plan.recipe.name).exists():  # the lock was renamed with it
         gone |= {path.parent.name for path in root.glob(f"out/*/{STAMPS}")}
@@ -269,7 +271,7 @@ def _before_renaming(workspace: Workspace, plan: Plan, has_commit: bool) -> Reco
         files = files_in(workspace.out(name))
         if _is_hosts(files, name):
             records.append(_record_in(files, lambda: None))
-        elif f"recipes/{name}.toml" in committed:
+        elif f"recipes/{name}.toml" in in_commit:
             records.append(record_at(root, name, "HEAD"))
     records = [
         record
