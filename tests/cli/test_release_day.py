@@ -31,6 +31,7 @@ def test_outdated_as_json(pinned):
         "newer": [],
         "republished": [],
         "warnings": [],
+        "held_to": "",
     }
     assert answer(pinned, "outdated") == current
     for release in ("6.10", "6.2"):

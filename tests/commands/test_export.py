@@ -263,6 +263,7 @@ def test_clone_gives_the_recipe_back_with_its_base_and_local_files(project, clon
         f'name = "heir-bin"\nextends = "trial-bin"\n{later}'
     )
     project.run("bump", "6.1", "--recipe", "heir-bin")
+    project.run("render", "--pkgrel", "3", "--recipe", "heir-bin")
     export_and_commit(project, clone, "--recipe", "heir-bin")
     assert_aur_takes(project, clone)
 
@@ -270,7 +271,7 @@ def test_clone_gives_the_recipe_back_with_its_base_and_local_files(project, clon
     adopter.run("init", "--from", clone)
     adopter.run("bump", "6.1", "--mirror", project.mirror)
     assert b"later" in snapshot(adopter.root / "recipes").values()
-    assert not json.loads(adopter.run("diff", clone, "--format", "json").stdout)["packages_changed"]
+    assert adopter.run("diff", clone).stdout.startswith("No changes in 6.1.0-3")
 
 
 def test_repository_of_format_1_is_exported_only_after_render(project):

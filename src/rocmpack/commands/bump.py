@@ -127,12 +127,11 @@ def _compare(rendered: Rendered, allow_downgrade: bool) -> tuple[Changes | None,
     plan, past, after = rendered.plan, rendered.past, rendered.record
     if not (past and after):
         return None, []
-    committed = past.published if past.has_git else None
-    published = committed or followed(plan.recipe)
+    published = past.published or followed(plan.recipe)
     findings = []
     if published and not allow_downgrade:
         findings += judge_upgrade(Upgrade(published, after), plan, ("history",))
-    before = committed or past.rendered
+    before = past.last or past.rendered
     if before is None:
         return None, findings
     findings += judge_upgrade(Upgrade(before, after), plan, ("upgrade",))

@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from rocmpack.commands.diff import judge_upgrade
-from rocmpack.commands.init import installed_from
 from rocmpack.commands.lint import judge_plan
 from rocmpack.lint.rule import Finding
 from rocmpack.lint.rules.published import Upgrade
@@ -23,7 +22,7 @@ from rocmpack.recipe.standalone import IN_CLONE, PREFACE, standalone_text
 from rocmpack.render.files import render_builds
 from rocmpack.render.local import source_names
 from rocmpack.render.record import Files, Record, record_of
-from rocmpack.repo.history import GitError, files_at, git, has_commit, is_in_git
+from rocmpack.repo.history import GitError, files_at, git, has_commit, installed_from, is_in_git
 from rocmpack.repo.journal import report, transaction
 from rocmpack.repo.output import STAMPS, checkout_of, parse_stamps, stamped_files, write_stamped
 from rocmpack.repo.published import (
@@ -161,7 +160,8 @@ def _preface(workspace: Workspace) -> str:
 def _recipe_files(workspace: Workspace, plan: Plan, build: Build, preface: str) -> dict[str, bytes]:
     """The recipe with its bases, and its local files, even those of another build or release."""
     names = source_names(build)
-    contents = {file.source: file.content for file in plan.recipe.file if file.source}
+    recipe = plan.recipe.written or plan.recipe
+    contents = {file.source: file.content for file in recipe.file if file.source}
     for number, source in enumerate(sorted(contents.keys() - names.keys()), start=1):
         names[source] = f"recipe-{number}-{re.sub('[^A-Za-z0-9_-]', '_', basename(source))[-80:]}"
     text = standalone_text(plan.recipe.name, workspace.read, names)

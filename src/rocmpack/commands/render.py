@@ -71,7 +71,7 @@ def write_out(workspace: Workspace, plan: Plan, rise: str, lock_too: bool = Fals
     past = record = None
     if rise or not _is_up_to_date(workspace, checkout):
         past = past_of(workspace, plan)
-        plan = _numbered(plan, past, rise)
+        plan = _with_changelogs(_numbered(plan, past, rise))
         past = _followed_by(plan, past)
         plan = _remembering(plan, past.published)
         if checkout.lock and plan.lock.pins != checkout.lock.pins:
@@ -102,20 +102,38 @@ def _is_up_to_date(workspace: Workspace, checkout: Checkout) -> bool:
 
 
 def _numbered(plan: Plan, past: Past, rise: str) -> Plan:
-    """A step higher if that is asked for, and above the hand-written package that it follows."""
+    """A step higher if that is asked for, and never below what the recipe took over."""
     pkgrels = _next_pkgrels(plan, past) if rise else {}
-    name = plan.recipe.name
-    takeover = followed(plan.recipe)
-    for pkgbase, build in plan.builds.items():
-        floor = _pkgrel_above(takeover, build)
-        if floor > pkgrels.get(pkgbase, build.pkgrel):
+    for pkgbase, floor in _floors(plan, past).items():
+        if floor > pkgrels.get(pkgbase, plan.builds[pkgbase].pkgrel):
             pkgrels[pkgbase] = floor
-    if pkgrels and not rise and not past.rendered:  # so the changelog starts at that pkgrel
-        pins = structs.replace(plan.lock.pins, pkgrel=pkgrels.get(name, plan.host.pkgrel))
+    if plan.recipe.name in pkgrels and not rise and not past.rendered:
+        # The changelog starts there, and has no entry for a pkgrel that never was.
+        pins = structs.replace(plan.lock.pins, pkgrel=pkgrels[plan.recipe.name])
         plan = structs.replace(plan, lock=structs.replace(plan.lock, pins=pins))
-    if pkgrels:
-        plan = _with_pkgrels(plan, pkgrels, rise)
-    # A separate build's entry must be stored, to be in the changelogs of later releases.
+    return _with_pkgrels(plan, pkgrels, rise) if pkgrels else plan
+
+
+def _floors(plan: Plan, past: Past) -> dict[str, int]:
+    """Above a hand-written package. After an adopted clone, its own unless the build differs."""
+    is_adopted = not past.rendered and not past.is_committed
+    old = past.published if is_adopted and past.published else followed(plan.recipe)
+    floors = {pkgbase: _pkgrel_above(old, build) for pkgbase, build in plan.builds.items()}
+    if old and old.payload:
+        changed = _outline(plan, old).changed_since(old)
+        for pkgbase in floors.keys() - changed:
+            floors[pkgbase] -= 1
+    return floors
+
+
+def _outline(plan: Plan, published: Record | None) -> Record:
+    """Just enough of a record to tell which builds change."""
+    rendered = render_builds(_remembering(plan, published))
+    return Record(plan.recipe.name, builds_of(plan, rendered), {})
+
+
+def _with_changelogs(plan: Plan) -> Plan:
+    """A separate build's entry must be stored, to be in the changelogs of later releases."""
     lock = plan.lock
     for pkgbase, build in plan.builds.items():
         if build is not plan.host and lock.pins.separate.get(pkgbase) != build.changelog:
@@ -125,9 +143,7 @@ def _numbered(plan: Plan, past: Past, rise: str) -> Plan:
 
 def _next_pkgrels(plan: Plan, past: Past) -> dict[str, int]:
     """For the builds that have changed under their version or, if none has, for the host."""
-    published = past.published if past.has_git else past.rendered
-    rendered = render_builds(_remembering(plan, published))
-    now = Record(plan.recipe.name, builds_of(plan, rendered), {})
+    now = _outline(plan, past.last)
     for old in filter(None, (past.published, past.rendered)):
         pkgrels = {}
         for pkgbase, build in plan.builds.items():
@@ -190,8 +206,7 @@ def _remembering(plan: Plan, published: Record | None) -> Plan:
 
 def _record(plan: Plan, checkout: Checkout, past: Past) -> Record:
     record = record_of(plan, {output.pkgbase: output.rendered for output in checkout.outputs})
-    old = past.published if past.has_git else past.rendered
-    for pkgbase in _unraised(record, old) if old else ():
+    for pkgbase in _unraised(record, past.last) if past.last else ():
         record.builds[pkgbase] = structs.replace(record.builds[pkgbase], is_unraised=True)
     return record
 

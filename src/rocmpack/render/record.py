@@ -173,16 +173,17 @@ def _digest(value: object) -> str:
 
 
 def _fields(plan: Plan) -> Fields:
-    fields: Fields = defaultdict(dict)
-    for name, metadata in metadata_of(plan).items():
-        version = plan.build_of(name).version
-        for package_format in plan.recipe.formats:
-            for key, value in structs.asdict(getattr(metadata, package_format)).items():
+    metadata = metadata_of(plan)
+    fields: Fields = {name: {} for name in plan.packages}
+    for package_format in plan.recipe.formats:
+        for name in plan.packages_in(package_format):
+            version = plan.build_of(name).version
+            for key, value in structs.asdict(getattr(metadata[name], package_format)).items():
                 items = [value] if isinstance(value, str) else value
                 if key != "name":
                     items = [without_version(item, version) for item in items if item]
                 fields[name][f"{package_format}.{key}"] = items
-    return dict(fields)
+    return fields
 
 
 def _payload(plan: Plan) -> Payload:

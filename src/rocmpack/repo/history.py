@@ -2,6 +2,8 @@
 
 import errno
 import io
+import json
+import re
 import subprocess
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -89,6 +91,18 @@ def plan_at(root: Path, name: str, reference: str) -> Plan | None:
         return found[path][:limit]
 
     return make_plan(parse_recipe(files[recipe_path], recipe_path, read, lock.base), lock)
+
+
+def installed_from() -> tuple[str, str]:
+    """The git URL and commit of this rocmpack, if it came from one that others can reach."""
+    from importlib import metadata
+
+    origin = json.loads(metadata.distribution("rocmpack").read_text("direct_url.json") or "{}")
+    url = origin.get("url", "")
+    commit = origin.get("vcs_info", {}).get("commit_id", "")
+    if commit and re.fullmatch(r"(https://|ssh://(\w+@)?)[\w:./~+-]+", url):
+        return url, commit
+    return "", ""
 
 
 def clones_of(root: Path, name: str, names: list[str]) -> list[str]:

@@ -49,6 +49,11 @@ class Past(Struct, frozen=True):
     has_git: bool
     is_committed: bool = False  # whether the last commit has `published` under this recipe's name
 
+    @property
+    def last(self) -> Record | None:
+        """What a higher version would follow."""
+        return self.published if self.has_git else self.rendered or self.published
+
 
 def past_of(workspace: Workspace, plan: Plan) -> Past:
     name = plan.recipe.name
@@ -70,9 +75,9 @@ def past_of(workspace: Workspace, plan: Plan) -> Past:
     if f"out/{name}/{STAMPS}" not in in_commit:
         rendered = rendered or _before_renaming(workspace, plan, in_commit)
         former = kept or rendered
-        if former and former.recipe != name:
-            if published := record_at(root, former.recipe, "HEAD"):
-                return Past(rendered, published, has_git)
+        old_name = former.recipe if former else name
+        if old_name != name and (published := record_at(root, old_name, "HEAD")):
+            return Past(rendered, published, has_git)
     committed = record_at(root, name, "HEAD")
     return Past(rendered, committed or kept, has_git, is_committed=bool(committed))
 
