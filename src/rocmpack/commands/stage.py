@@ -11,6 +11,7 @@ from rocmpack.lint.contents import contents_of
 from rocmpack.lint.rule import Finding, in_order
 from rocmpack.lint.runner import check_waivers, run, unwaived
 from rocmpack.messages import RocmpackError, printable, some, suggestion
+from rocmpack.plan.host import LICENCES
 from rocmpack.plan.planner import Plan
 from rocmpack.repo import atomic, journal
 from rocmpack.repo.ownership import same_content
@@ -19,7 +20,6 @@ from rocmpack.staging.trees import merge_tree
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import basename, parent, shown
 
-_LICENCES = "/usr/share/licenses"
 _WRITTEN = (".tar", ".tar.zst")
 _OTHER_ARCHIVE = re.compile(
     r"\.(tar\.\w+|t?(gz|xz|zst|bz2)|tbz|zstd|lz4|zip|7z|cpio|sqsh|squashfs|rpm|deb)$", re.IGNORECASE
@@ -87,7 +87,7 @@ def _package_named(plan: Plan, typed: str) -> str:
 
 def _foreign_paths(target: Path, prefix: str, entries: Mapping[str, Entry]) -> Iterator[str]:
     """What an earlier tree would leave behind: in our own directories, or as a link to them."""
-    licences = [path for path in entries if parent(path) == _LICENCES]
+    licences = [path for path in entries if parent(path) == LICENCES]
     found = []
     for top in (prefix, *licences):
         for directory, subdirectories, files in os.walk(f"{target}{top}"):

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from rocmpack.messages import printable
 from rocmpack.plan.depends import Dependencies
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.prefix import MODULEFILES, module_settings
 from rocmpack.system.distros import Provider, distros, system_libraries
 from rocmpack.system.outside import DistroPackage
-from rocmpack.tree.paths import PREFIX
+from rocmpack.tree.paths import PREFIX, installed
 
 _APT = "apt-get update && apt-get install -y --no-install-recommends"
 _INSTALLERS = {
@@ -31,9 +32,26 @@ def containerfile(plan: Plan, names: Sequence[str], target: str, is_archive: boo
     verb, source = ("ADD", target) if is_archive else ("COPY", target.rstrip("/") + "/")
     operands = f"{source} /" if _PLAIN_PATH.fullmatch(source) else json.dumps([source, "/"])
     yield f"{verb} {operands}"
+    yield from _module_loaded(plan) if plan.recipe.prefix else _usual_settings(plan)
+
+
+def _usual_settings(plan: Plan) -> Iterator[str]:
+    directories = dict.fromkeys(map(installed, ("bin", *plan.recipe.add_to_path)))
     yield "RUN ldconfig"
     yield f"ENV ROCM_PATH={PREFIX}"
-    yield f"ENV PATH=$PATH:{PREFIX}/bin"
+    yield f"ENV PATH=$PATH:{_word(':'.join(directories))}"
+
+
+def _module_loaded(plan: Plan) -> Iterator[str]:
+    """Nothing outside a prefix of its own points at it, so the image does what its module does."""
+    modulefile = plan.placements[f"{MODULEFILES}/{plan.recipe.name}/{plan.release}"]
+    for command, name, value in module_settings(modulefile.content.decode()):
+        earlier = f"${{{name}:+:${name}}}" if command == "prepend-path" else ""
+        yield f"ENV {name}={_word(value)}{earlier}"
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^\w/:.+-]", r"\\\g<0>", printable(text))
 
 
 def _installation(distro: str, providers: dict[str, str]) -> Iterator[str]:

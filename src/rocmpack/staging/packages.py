@@ -52,7 +52,7 @@ def write_packages(
     files = _files_to_write(plan, names)
     written = entries | {file.entry.path: file.entry for file in files}
     add_directories(written, list(written))
-    contents = {archives[pin.name]: _places(plan, pin, files) for pin in pins_for(plan, names)}
+    contents = {archives[pin.name]: places_in(plan, pin, files) for pin in pins_for(plan, names)}
     edits = [edit for build in _builds(plan, names) for edit in build.edits.in_order]
     write_tree(root, written, contents, lambda: _finish_files(files, edits, root))
     # What was only written for an edit's sake.
@@ -81,7 +81,7 @@ def _files_to_write(plan: Plan, names: Collection[str]) -> list[Placement]:
     return sorted(files, key=lambda file: (bool(file.copy_of), file.entry.path))
 
 
-def _places(plan: Plan, pin: Pin, files: Collection[Placement]) -> Places:
+def places_in(plan: Plan, pin: Pin, files: Collection[Placement]) -> Places:
     source = plan.lock.pins.source_of(pin.name)
     twins = {
         installed(entry.path, source.prefix): installed(entry.twin, source.prefix)
