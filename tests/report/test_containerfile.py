@@ -41,13 +41,13 @@ def test_target_is_one_operand(project, target, line):
 
 def test_prefix_of_its_own_is_staged_there_with_its_modules_settings(project):
     top = 'maintainer = "M <m@example.invalid>"\nprefix = "/opt/releases/{version}"'
-    project.bump({"lib/libroca.so.1": library("libroca.so.1"), "bin/tool": program()}, top=top)
+    project.bump({"share/a": "a", "bin/tool": program()}, top=top)
     lines = project.run("stage", "root").stdout.splitlines()
-    assert (project.root / "root/opt/releases/6.1.0/lib/libroca.so.1").is_file()
+    assert (project.root / "root/opt/releases/6.1.0/bin/tool").is_file()
     assert not (project.root / "root/opt/rocm").exists()
     assert "ENV ROCM_PATH=/opt/releases/6.1.0" in lines
     assert "ENV PATH=/opt/releases/6.1.0/bin${PATH:+:$PATH}" in lines
     assert "RUN ldconfig" not in lines
 
-    (project.root / "root/opt/releases/6.1.0/lib/old").mkdir()
-    assert "lib/old" in project.refused("stage", "root")
+    (project.root / "root/opt/releases/6.1.0/share/old").mkdir()
+    assert "share/old" in project.refused("stage", "root")
