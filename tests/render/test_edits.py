@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from rocmpack.formats.codec import zstd
 from rpmkit import File, executable, library, raw
 from support import gpu
 from support.building import KINDS
@@ -114,9 +115,10 @@ def test_compressed_code_is_pruned_as_in_stage(project, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_planned_pruning_that_leaves_a_library_whole_fails_the_build(project, kind):
-    # The scan sees the GPU code, but only the pruner reads the relocations.
-    flags = ["-Wl,-z,pack-relative-relocs"]
-    fat = gpu.fat_library("librocfat.so.1", [gpu.bundle(), gpu.bundle(seed=1)], flags=flags)
+    # The scan reads the bundle's table, but only the pruner reads its code.
+    plain = gpu.bundle()
+    damaged = gpu.compressed(plain, 3, packed=zstd.compress(plain[:50_000]))
+    fat = gpu.fat_library("librocfat.so.1", [damaged])
     project.bump({"lib/librocfat.so.1": fat}, tables=PRUNING)
     done = prepare(project, kind)
     assert done.returncode != 0

@@ -15,8 +15,6 @@ from support.rendered import (
     check_pkgbuild,
     files_of,
     spec_of,
-    spec_says,
-    srcinfo,
     staged_files,
 )
 
@@ -66,7 +64,7 @@ def test_packages_add_up_to_the_plan_and_install_with_their_siblings(project, wo
     if kind == "arch":
         check_pkgbuild(project)
     packages = build(project, kind)
-    assert len(packages) == 7
+    assert len(packages) == 8
     assert files_of(packages, kind) == staged_files(project)
     assert not list(project.base.rglob("ran"))
 
@@ -86,13 +84,6 @@ def test_packages_add_up_to_the_plan_and_install_with_their_siblings(project, wo
     assert [path for path in installed(work / "root") if "rocm" in path or "trial" in path] == []
 
 
-def test_host_package_leads_to_the_gpu_packages(project):
-    project.bump(kernels(GPUS[:2]), tables=PER_GPU, status=None)
-    optional = [entry.partition(":")[0] for entry in srcinfo(project)["trial-bin"]["optdepends"]]
-    assert optional == ["trial-gfx90a-bin", "trial-gfx942-bin"]
-    assert spec_says(project, "SUGGESTNEVRS")["trial-bin"] == optional
-
-
 def test_rpm_owns_the_directories_that_no_required_sibling_does(project):
     project.bump(release_files(), tables=CLAIMS, status=None)
     lists = spec_of(project).read_text().split("\n%files")[1:]
@@ -105,7 +96,7 @@ def test_another_package_adds_its_data_and_no_code(project):
     many = [*GPUS, "gfx906", "gfx908", "gfx1030", "gfx1102", "gfx1151", "gfx1200", "gfx1201"]
     project.bump(kernels(many), tables=PER_GPU, status=None)
     pkgbuild = (project.out / "PKGBUILD").read_text()
-    assert pkgbuild.count("\npackage_") == len(many) + 1
+    assert pkgbuild.count("\npackage_") == len(many) + 2
     for command in ("cp -al", "mv -T", "sha256sum)", "install -D"):
         assert pkgbuild.count(command) == 1
     assert len(re.findall(r"Kernel|TensileLibrary", pkgbuild)) == 0

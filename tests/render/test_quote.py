@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocmpack.render.division import cover, listings_of
-from rocmpack.render.pkgbuild import message_lines
 from rocmpack.render.template import phrase, prose, spec_text, word
 from support.damage import names
 from support.needing import need
@@ -29,12 +28,7 @@ def test_quoted_text_comes_out_of_bash_unchanged(texts, line):
     assert arguments_seen_by("bash", words) == [*texts, line, line]
 
 
-@given(st.lists(printable_lines, min_size=1, max_size=5))
-def test_message_comes_out_of_any_shell_unchanged(lines):
-    assert arguments_seen_by("sh", message_lines("\n".join(lines))) == lines
-
-
-@pytest.mark.parametrize("text", ["%{name}", "%(echo run)", "100%", "%%", "%[1+1]"])
+@pytest.mark.parametrize("text", ["%{name}", "%(echo run)", "100%", "%%", "%[1+1]", "\\%(", "a\\"])
 def test_spec_text_comes_out_of_rpm_unchanged(text):
     need("rpm")
     printed = subprocess.check_output(["rpm", "--eval", spec_text(text)], text=True)

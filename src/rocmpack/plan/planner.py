@@ -64,12 +64,6 @@ class Plan(Struct, frozen=True):
     def build_of(self, package: str) -> Build:
         return self.builds.get(package) or self.host
 
-    @property
-    def local_files(self) -> dict[str, bytes]:
-        """The content of each `[[file]]` with a `source`, by installed path."""
-        placements = self.placements.items()
-        return {path: placement.content for path, placement in placements if placement.local}
-
     def download_for(self, gpu: str) -> int:
         """The bytes that one downloads for the host and this GPU's packages."""
         wanted = [name for name, package in self.packages.items() if gpu in package.gpus]

@@ -21,7 +21,6 @@ _WORTH_A_VARIABLE = 4
 _ARCHITECTURE = re.compile(r"\bx86_64\b")
 _UNQUOTED_WORDS = re.compile(r"  [\w @+,.:*-]*/[\w @+,./:*{}-]*\\?")
 _QUOTED_SOURCE = re.compile(r"""_repo=".*|  [\w -]*"(\$_repo|\$srcdir|https?:/)/[^'"]*"[^'"]*""")
-_SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
 
 
 def arch_files(plan: Plan, script: Script, packages: list[ArchPackage]) -> dict[str, str]:
@@ -31,11 +30,7 @@ def arch_files(plan: Plan, script: Script, packages: list[ArchPackage]) -> dict[
         ".SRCINFO": _srcinfo(plan, script, packages, makedepends),
         ".nvchecker.toml": nvchecker_entry(plan),
     }
-    for package in packages:
-        if package.install:
-            lines = message_lines(package.message)
-            texts[package.install] = fill("scriptlet", recipe=plan.recipe, lines=lines)
-    return texts
+    return texts | {package.install: package.script for package in packages if package.script}
 
 
 def _pkgbuild(
@@ -176,12 +171,6 @@ def _with_carch(line: str) -> str:
     if _UNQUOTED_WORDS.fullmatch(line):
         return _ARCHITECTURE.sub('"$CARCH"', line)
     return _ARCHITECTURE.sub("$CARCH", line) if _QUOTED_SOURCE.fullmatch(line) else line
-
-
-def message_lines(message: str) -> list[str]:
-    """Quoted for any POSIX shell. pacman calls each function whose name it finds in the script."""
-    quoted = ["'" + line.replace("'", r"'\''") + "'" for line in message.split("\n")]
-    return [_SCRIPTLET_NAME.sub(r"\1''\2", line) for line in quoted]
 
 
 def _srcinfo(

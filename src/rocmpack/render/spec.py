@@ -44,12 +44,13 @@ class Section(NamedTuple):
     licence: str
     relations: str
     runs_ldconfig: bool
+    scripts: str
     files: str
 
 
 def rpm_files(plan: Plan, script: Script, rpms: Mapping[str, RpmPackage]) -> dict[str, str]:
     build = script.build
-    names = "".join(build.placements)
+    names = "".join([*build.placements, *(link.target for link in build.links)])
     sources = list(enumerate(script.sources))
     spec = fill(
         "spec",
@@ -89,6 +90,7 @@ def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> S
         licence=spdx.conjunction(list(package.licences)),
         relations=relations,
         runs_ldconfig=build.prefix == PREFIX and _concerns_ldconfig(plan, package),
+        scripts=rpm.scripts.strip("\n"),
         files="\n".join(file_list(plan, script, package, rpm.config)),
     )
 
