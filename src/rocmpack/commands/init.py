@@ -16,13 +16,13 @@ from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.messages import RocmpackError
 from rocmpack.needs.application import Application, NeedKind, read_application
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
-from rocmpack.recipe.standalone import IN_CLONE, as_toml
+from rocmpack.recipe.standalone import as_toml
 from rocmpack.render.template import fill
 from rocmpack.repo.atomic import write_files
+from rocmpack.repo.published import KEPT
 from rocmpack.repo.workspace import BUILT_IN, Workspace
-from rocmpack.system.release import read_release
 from rocmpack.takeover.adopt import adopt
-from rocmpack.takeover.clone import restore
+from rocmpack.takeover.clone import clone_at, restore
 from rocmpack.tree.entry import library_stem
 
 _BITCODE = "amdgcn/bitcode"
@@ -50,6 +50,7 @@ class Draft(Struct):
     left_behind: list[str] = []
     advice: list[str] = []
     local_files: dict[str, bytes] = {}
+    published: bytes = b""  # the record of it
     add_on: str = ""  # the tables that a recipe of the same name could take instead
 
     def append(self, text: str) -> None:
@@ -57,7 +58,9 @@ class Draft(Struct):
 
 
 def start(name: str | None, source: str | None, like: str | None, origin: Path | None) -> Draft:
-    if origin:
+    if origin and (clone := clone_at(origin)):
+        draft = _from_clone(clone)
+    elif origin:
         draft = _from_pkgbuild(origin / "PKGBUILD" if origin.is_dir() else origin, name)
     elif like is not None:
         draft = Draft(tomlkit.parse(shipped_text(like)))
@@ -69,15 +72,18 @@ def start(name: str | None, source: str | None, like: str | None, origin: Path |
     return draft
 
 
-def _from_pkgbuild(path: Path, name: str | None) -> Draft:
-    if not path.is_file():
-        raise RocmpackError(f"{path.parent} has no PKGBUILD", "give a PKGBUILD or an AUR clone")
-    pkgbuild = load_pkgbuild(path)
-    if path.name == "PKGBUILD" and path.with_name(IN_CLONE).is_file():
-        document, local_files = restore(path.parent, pkgbuild)
-        release = read_release(pkgbuild.first("pkgver"))
-        return Draft(document, release.directory if release else "", local_files=local_files)
+def _from_clone(clone: Path) -> Draft:
+    restored = restore(clone)
+    draft = Draft(tomlkit.parse(restored.text), local_files=restored.local_files)
+    draft.release = restored.release.directory if restored.release else ""
+    draft.published = restored.record
+    if not restored.record:
+        draft.left_behind = [f"what is published: that is in the clone of {restored.name}"]
+    return draft
 
+
+def _from_pkgbuild(path: Path, name: str | None) -> Draft:
+    pkgbuild = load_pkgbuild(path)
     adopted = adopt(Handwritten(pkgbuild, texts_beside(path, pkgbuild)), str(path), name)
     document = tomlkit.parse(_ADOPTED + as_toml(adopted.settings))
     if follows := document.get("follows"):
@@ -121,7 +127,7 @@ def _named(applications: Sequence[Application], *kinds: NeedKind) -> list[str]:
 
 
 def add_recipe(workspace: Workspace, draft: Draft) -> list[str]:
-    """Check a new recipe and write it. Returns its path, and those of its local files."""
+    """Check a new recipe and write it. Returns its path, and those that go with it."""
     text = draft.document.as_string()
     recipe = parse_recipe(text.encode(), "the new recipe", lambda path, _: draft.local_files[path])
     if os.path.lexists(workspace.root / recipe.path):
@@ -136,6 +142,8 @@ def add_recipe(workspace: Workspace, draft: Draft) -> list[str]:
             files[path] = content
         elif not file.is_file() or file.read_bytes() != content:
             raise RocmpackError(f"{path} exists already, with other content", "move it away")
+    if draft.published:
+        files[f"out/{recipe.name}/{KEPT}"] = draft.published
     write_files({workspace.root / path: content for path, content in files.items()})
     return list(files)
 

@@ -72,7 +72,7 @@ def adopt(facts: Handwritten, where: str, name: str | None) -> Adopted:
     return Adopted(settings, sources.release, list(dict.fromkeys(left_behind)), advice, add_on)
 
 
-def published_version(pkgbuild: Pkgbuild) -> Version | None:
+def _published_version(pkgbuild: Pkgbuild) -> Version | None:
     pkgver, pkgrel = pkgbuild.first("pkgver"), pkgbuild.first("pkgrel")
     if not pkgver or not pkgrel or pkgbuild.known("epoch") is None:
         return None
@@ -91,7 +91,7 @@ def _identity(
         "homepage": re.split(r"[?#]", pkgbuild.first("url"))[0],
         "epoch": int(epoch) if re.fullmatch(r"[0-9]{1,9}", epoch) else 0,
     }
-    if published := published_version(pkgbuild):
+    if published := _published_version(pkgbuild):
         identity["follows"] = {"version": str(published), "packages": packages}
         # Our pkgver is the release, and theirs may be a higher number, such as the driver's.
         if release and Version(published.epoch, str(release)) < published:

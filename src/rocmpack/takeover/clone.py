@@ -1,22 +1,44 @@
-"""The recipe and its local files, back from an AUR clone that `export` wrote."""
+"""A recipe, its local files and what it has published, back from the clones that `export` wrote."""
 
 from pathlib import Path
 
-import tomlkit
-from tomlkit import TOMLDocument
+from msgspec import Struct
 
-from rocmpack.formats.bash.expand import is_known
-from rocmpack.formats.bash.pkgbuild import Pkgbuild
+from rocmpack.messages import RocmpackError
 from rocmpack.recipe.document import MAX_BYTES
 from rocmpack.recipe.parse import parse_recipe
 from rocmpack.recipe.standalone import IN_CLONE, without_preface
-from rocmpack.system.relations import related_name
-from rocmpack.takeover.adopt import published_version
+from rocmpack.repo.published import RECORD, files_in, written_in
+from rocmpack.system.relations import Version
+from rocmpack.system.release import Release, read_release
 
 
-def restore(clone: Path, pkgbuild: Pkgbuild) -> tuple[TOMLDocument, dict[str, bytes]]:
-    """The recipe, and its local files by their paths in the repository."""
+class Restored(Struct, frozen=True):
+    name: str
+    text: str
+    local_files: dict[str, bytes]  # by path in the repository
+    record: bytes  # of what is published; only the clone of the host's build has it
+    release: Release | None
 
+
+def clone_at(path: Path) -> Path | None:
+    """The clone that a path names: itself, its PKGBUILD, or the directory of a recipe's clones."""
+    directory = path.parent if path.name in ("PKGBUILD", IN_CLONE) else path
+    if (directory / IN_CLONE).is_file():
+        return directory
+    if not path.is_dir() or (path / "PKGBUILD").exists():
+        return None
+    hosts = [recipe.parent for recipe in path.glob(f"*/{IN_CLONE}") if _has_record(recipe.parent)]
+    if len(hosts) != 1:
+        raise RocmpackError(f"{path} has no PKGBUILD", "give a PKGBUILD, or one AUR clone")
+    return hosts[0]
+
+
+def _has_record(clone: Path) -> bool:
+    return (clone / RECORD).is_file()
+
+
+def restore(clone: Path) -> Restored:
     def read(path: str, limit: int) -> bytes:
         """A clone is flat, and a link in it is no file of its own."""
         name = path.removeprefix("recipes/")
@@ -28,15 +50,9 @@ def restore(clone: Path, pkgbuild: Pkgbuild) -> tuple[TOMLDocument, dict[str, by
     data = read(f"recipes/{IN_CLONE}", MAX_BYTES + 1)
     recipe = parse_recipe(data, str(clone / IN_CLONE), read)
     text = data.decode("utf-8-sig").replace("\r\n", "\n")
-    document = tomlkit.parse(without_preface(text))
-
-    # The lock stayed behind, and with it the pkgrel and the packages that have ended.
-    version = published_version(pkgbuild)
-    packages = pkgbuild.known("pkgname") or []
-    replaced = map(related_name, filter(is_known, pkgbuild.everywhere("replaces")))
-    typed = set(map(related_name, recipe.arch.replaces))
-    ended = sorted(set(replaced) - typed - set(packages))
-    if version and packages and (version.release != "1" or ended):
-        document["follows"] = {"version": str(version), "packages": packages + ended}
-    files = {file.source: file.source_bytes for file in recipe.file if file.source}
-    return document, files
+    local_files = {file.source: file.source_bytes for file in recipe.file if file.source}
+    host = clone if _has_record(clone) else clone.resolve().parent / recipe.name
+    record = files_in(host, RECORD).get(RECORD, b"")
+    written = written_in(files_in(clone))
+    release = read_release(Version.parse(written.version).version) if written else None
+    return Restored(recipe.name, without_preface(text), local_files, record, release)
