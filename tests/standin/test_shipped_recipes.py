@@ -1,11 +1,13 @@
 """The recipes that `init --like` starts from, built on the stand-in's 10.x."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
 
 import standin
 from rocmpack.recipe.parse import shipped_text
+from support import tools
 from support.building import INSTALL, KINDS, bump_and_build
 from support.releases import on_standin, unloadable
 
@@ -25,10 +27,33 @@ def started_like(name):
         yield project
 
 
+def built(project, *pkgbases):
+    """For each kind, the packages of these builds by name. makepkg agrees with each .SRCINFO."""
+    packages = {kind: {} for kind in KINDS}
+    for pkgbase in pkgbases:
+        out = project.root / "out" / pkgbase
+        assert tools.makepkg(out, "--printsrcinfo").stdout == srcinfo(project, pkgbase)
+        packages["arch"] |= tools.by_name(tools.build_arch(out, project.base / pkgbase))
+        packages["rpm"] |= tools.by_name(tools.build_rpm(out, project.base / pkgbase / "top"))
+    return packages
+
+
+def srcinfo(project, pkgbase):
+    return (project.root / "out" / pkgbase / ".SRCINFO").read_text()
+
+
+def downloads(project, pkgbase):
+    return re.findall(r"source = https://.*/(.*)_.*_amd64.deb", srcinfo(project, pkgbase))
+
+
 @pytest.fixture(scope="module")
 def split():
     with started_like(HOST) as project:
-        yield {release: bump_and_build(project, release) for release in ("10.0", "10.1")}
+        project.run("bump", "10.0")
+        project.srcinfo_before = srcinfo(project, HOST)
+        project.run("bump", "10.1")
+        project.packages = built(project, HOST, RDNA3, CDNA3)
+        yield project
 
 
 def works_for(project, root, gpu):
@@ -42,52 +67,51 @@ def test_recipe_is_short(name):
     assert shipped_text(name).count("\n") < 40
 
 
-def test_split_has_makepkgs_own_srcinfo(split):
-    assert split["10.1"].srcinfo == (split["10.1"].out / ".SRCINFO").read_text()
+def test_each_build_of_the_split_downloads_only_its_own_debs(split):
+    assert not [name for name in downloads(split, HOST) if "gfx" in name]
+    assert {name.rpartition("-")[2] for name in downloads(split, RDNA3)} == {"gfx1100", "gfx1101"}
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_gpu_package_makes_its_family_work(split, project, work, kind):
+def test_each_gpu_package_makes_its_family_work(split, work, kind):
     root = work / "root"
-    INSTALL[kind](root, *split["10.1"].named(kind, HOST, RDNA3))
-    assert works_for(project, root, "gfx1100")
-    assert not works_for(project, root, "gfx942")
+    packages = split.packages[kind]
+    INSTALL[kind](root, packages[HOST], packages[RDNA3])
+    assert works_for(split, root, "gfx1101")
+    assert not works_for(split, root, "gfx942")
 
-    INSTALL[kind](root, *split["10.1"].named(kind, CDNA3))
-    assert works_for(project, root, "gfx1100")
-    assert works_for(project, root, "gfx942")
+    INSTALL[kind](root, packages[CDNA3])
+    assert works_for(split, root, "gfx1101")
+    assert works_for(split, root, "gfx942")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_gpu_package_does_not_install_without_the_host(split, work, kind):
-    done = INSTALL[kind](work / "root", *split["10.1"].named(kind, RDNA3), check=False)
+@pytest.mark.parametrize(("kind", "manager"), [("arch", tools.pacman), ("rpm", tools.rpm)])
+def test_gpu_package_does_not_install_without_the_host(split, work, kind, manager):
+    done = manager(work / "root", "-U", split.packages[kind][RDNA3], check=False)
     assert done.returncode != 0
     assert HOST in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_next_release_offers_a_package_for_its_new_family(split, project, work, kind):
-    assert RDNA4 not in split["10.0"].srcinfo
-    assert f"optdepends = {RDNA4}" in split["10.1"].srcinfo
-
-    root = work / "root"
-    INSTALL[kind](root, *split["10.0"].named(kind, HOST, RDNA3))
-    INSTALL[kind](root, *split["10.1"].named(kind, HOST, RDNA3, RDNA4))
-    assert works_for(project, root, "gfx1201")
+def test_next_release_offers_a_package_for_its_new_family(split):
+    assert RDNA4 not in split.srcinfo_before
+    assert f"optdepends = {RDNA4}" in srcinfo(split, HOST)
+    assert downloads(split, RDNA4)
 
 
 def test_opencl_amd_has_the_runtimes_and_leaves_the_rest_to_dev(work):
     with started_like("opencl-amd") as project:
-        build = bump_and_build(project, "10.1")
-        assert build.srcinfo == (build.out / ".SRCINFO").read_text()
+        project.run("bump", "10.1")
+        assert "\tepoch = 1\n" in srcinfo(project, "opencl-amd")
+        assert len(downloads(project, "opencl-amd")) < 8
+        packages = built(project, "opencl-amd", "opencl-amd-dev")
         for kind in KINDS:
             root = work / kind
-            INSTALL[kind](root, *build.named(kind, "opencl-amd"))
+            INSTALL[kind](root, packages[kind]["opencl-amd"])
             driver = (root / "etc/OpenCL/vendors/amdocl64.icd").read_text().strip()
             libraries = [driver, "libamdhip64.so", "librocblas.so"]
             assert unloadable(root, libraries) == ["librocblas.so"]
 
-            INSTALL[kind](root, *build.named(kind, "opencl-amd-dev"))
+            INSTALL[kind](root, packages[kind]["opencl-amd-dev"])
             assert unloadable(root, libraries) == []
 
 

@@ -3,6 +3,7 @@
 import subprocess
 from contextlib import contextmanager
 
+import debkit
 from support.needing import need
 from support.tools import run
 
@@ -64,3 +65,11 @@ def signers(directory):
     finally:
         for home in directory.glob("gpg-*"):
             run("gpgconf", "--homedir", home, "--kill", "all")
+
+
+def publish_signed_debs(project, place, debs):
+    """An apt repository for a recipe that does not say `unsigned`, with the key to trust."""
+    with signers(project.base) as make:
+        signer = make("apt")
+        debkit.publish(project.mirror / place, debs, sign=signer.clearsign)
+        project.env["ROCMPACK_KEY"] = str(signer.export(project.base / "apt.key"))

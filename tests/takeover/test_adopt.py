@@ -293,3 +293,28 @@ def test_add_on_for_a_recipe_that_exists_gives_the_tables_to_add(project):
     write(project, ADD_ONS, "10.1.0")
     tables = project.refused("init", "--from", "PKGBUILD").partition("add this to it:")[2]
     assert tomllib.loads(tables)["source"] == NAMED
+
+
+def test_add_on_is_an_upgrade_that_leaves_its_rocm_alone(project):
+    project.publish_tarballs(Tarball(LICENCE | {"share/a": "a"}, version="10.1.0"))
+    add_on = project.mirror / MIGRAPHX.partition(".com/")[2]
+    add_on.parent.mkdir(parents=True)
+    add_on.write_bytes(Tarball({"share/migraphx/a": "a", "lib/b": "b"}).content())
+    write(project, MIGRAPHX, "10.1.0")
+    project.run("init", "--from", "PKGBUILD")
+    project.run("bump", "10.1")
+    srcinfo = (project.out / ".SRCINFO").read_text()
+    assert re.findall(r"(?:pkgrel|depends|source) = (.*)", srcinfo) == [
+        "3",
+        MIGRAPHX,
+        "rocm-bin>=10.1.0",
+    ]
+    host = (project.root / "out/rocm-bin/.SRCINFO").read_text()
+    assert not re.search(r"(replaces|conflicts|provides|\tdepends) = trial-bin", host)
+
+
+def test_package_that_the_recipe_does_not_give_is_replaced(project):
+    project.publish_tarballs(Tarball(LICENCE | {"share/a": "a"}))
+    adopted(project, ROCM, more="pkgname=(trial-bin trial-odd-bin)")
+    project.run("bump", "6.1")
+    assert "replaces = trial-odd-bin<" in (project.out / ".SRCINFO").read_text()

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-import debkit
 import tarkit
 from debkit import Deb
 from rpmkit import executable, library, link
@@ -12,7 +11,7 @@ from support import tools
 from support.hosts import PacmanHost, arch_package
 from support.needing import shared
 from support.project import LICENCE
-from support.signing import signers
+from support.signing import publish_signed_debs
 from tarkit import Tarball
 
 pytestmark = pytest.mark.slow
@@ -43,12 +42,7 @@ def publish(project):
     debs = [Deb("amdrocm-base10.0", tree("10.0.0"), **fields)]
     for part in ("sysdeps", "llvm", "runtime", "opencl"):
         debs.append(Deb(f"amdrocm-{part}10.0", {f"share/doc/{part}/LICENSE": "MIT"}, **fields))
-    with signers(project.base) as make:
-        signer = make("amd")
-        debkit.publish(
-            project.mirror / "rocm/core/packages/ubuntu2404", debs, sign=signer.clearsign
-        )
-        project.env["ROCMPACK_KEY"] = str(signer.export(project.base / "key"))
+    publish_signed_debs(project, "rocm/core/packages/ubuntu2404", debs)
 
 
 def build_by_hand(project, name):
