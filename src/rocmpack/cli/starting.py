@@ -8,6 +8,7 @@ from rocmpack.cli import console, options
 from rocmpack.commands import init as steps
 from rocmpack.messages import RocmpackError, printable
 from rocmpack.recipe.parse import shipped_names
+from rocmpack.repo.history import installed_from
 from rocmpack.repo.workspace import Workspace
 
 
@@ -93,7 +94,7 @@ def _add_files(workspace: Workspace, files: dict[str, str], written: list[str]) 
         file = workspace.root / path
         if not file.is_file() or file.read_bytes() != text.encode():
             console.note(f"{path} exists, and is left as it is. Add this to it:\n{text.rstrip()}")
-    if files and not any(steps.installed_from()):
+    if files and not any(installed_from()):
         console.note(
             "set the repository variable ROCMPACK_SOURCE to git+URL@COMMIT, "
             "so that the workflows find rocmpack"

@@ -1,10 +1,7 @@
 """The first files of a packaging repository: a recipe, and the set-up for CI and the bot."""
 
-import json
 import os
-import re
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
 
 import tomlkit
@@ -19,6 +16,7 @@ from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
 from rocmpack.recipe.standalone import as_toml
 from rocmpack.render.template import fill
 from rocmpack.repo.atomic import write_files
+from rocmpack.repo.history import installed_from
 from rocmpack.repo.published import KEPT
 from rocmpack.repo.workspace import BUILT_IN, Workspace
 from rocmpack.takeover.adopt import adopt
@@ -26,8 +24,6 @@ from rocmpack.takeover.clone import clone_at, restore
 from rocmpack.tree.entry import library_stem
 
 _BITCODE = "amdgcn/bitcode"
-# Over https, what stands before an @ is a secret.
-_REACHABLE_URL = re.compile(r"(https://|ssh://(\w+@)?)[\w:./~+-]+")
 _ADOPTED = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
 _WANTED = """
 # Only these are packaged, with what they link and open, and their data.
@@ -162,13 +158,3 @@ def ci_files() -> dict[str, str]:
         ".github/workflows/rocmpack-bump.yml": fill("bot", url=url, commit=commit),
         ".pre-commit-config.yaml": fill("pre-commit", url=url, commit=commit),
     }
-
-
-def installed_from() -> tuple[str, str]:
-    """The git URL and commit of this rocmpack, if it came from one that others can reach."""
-    origin = json.loads(metadata.distribution("rocmpack").read_text("direct_url.json") or "{}")
-    url = origin.get("url", "")
-    commit = origin.get("vcs_info", {}).get("commit_id", "")
-    if commit and _REACHABLE_URL.fullmatch(url):
-        return url, commit
-    return "", ""
