@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("gcc")
 
 ICD = "/etc/OpenCL/vendors/amdocl64.icd"
 LOADER_ENTRY = "/etc/ld.so.conf.d/trial-bin.conf"
+ALL_GPUS = "trial-all-gpus-bin"
 PER_FAMILY = '[[package]]\nname = "{stem}-{gpu}-bin"\nper = "family"\n'
 OPENCL = '[[package]]\nname = "cl-bin"\nlibraries = ["libamdocl64.so"]\n'
 
@@ -159,7 +160,7 @@ def test_per_makes_a_package_for_each_group_and_the_host_leads_to_them(project, 
     project.bump(files, tables=PER_FAMILY.replace("family", per))
     names = [f"trial-{group}-bin" for group in groups]
     depends = declared(project, "depends")
-    assert list(depends) == ["trial-bin", *names]
+    assert list(depends) == ["trial-bin", *names, ALL_GPUS]
     assert depends[names[0]] == ["trial-bin=6.1.0-1"]
     assert declared(project, "optdepends")["trial-bin"] == names
 
@@ -210,7 +211,7 @@ def test_gfx_claims_targets_and_families_before_per_takes_the_rest(project):
     tables = claim("instinct-bin", "gfx", "gfx90a", "gfx94X") + PER_FAMILY
     project.bump(kernels("gfx90a", "gfx942", "gfx1100"), tables=tables)
     packages = plan_of(project).packages
-    assert list(packages) == ["trial-bin", "instinct-bin", "trial-gfx110x-bin"]
+    assert list(packages) == ["trial-bin", "instinct-bin", "trial-gfx110x-bin", ALL_GPUS]
     assert packages["instinct-bin"].gpus == ("gfx90a", "gfx942")
     assert project.findings() == set()
 
@@ -218,7 +219,7 @@ def test_gfx_claims_targets_and_families_before_per_takes_the_rest(project):
 def test_per_is_narrowed_by_gfx_and_by_slim(project):
     tables = PER_FAMILY + 'gfx = ["gfx90a", "gfx1100"]\n[slim]\ngfx = ["gfx942", "gfx1100"]'
     project.bump(kernels("gfx90a", "gfx942", "gfx1100"), tables=tables)
-    assert list(plan_of(project).packages) == ["trial-bin", "trial-gfx110x-bin"]
+    assert list(plan_of(project).packages) == ["trial-bin", "trial-gfx110x-bin", ALL_GPUS]
 
 
 def test_paths_that_take_only_kernels_make_a_gpu_package(project):
@@ -232,7 +233,7 @@ def test_gpu_stands_in_descriptions_and_metadata(project):
     metadata = 'description = "For {gpu}"\narch.provides = ["kernels-{gpu}={version}"]\n'
     project.bump(kernels("gfx942"), tables=PER_FAMILY + metadata)
     assert declared(project, "pkgdesc")["trial-gfx94x-bin"] == ["For gfx94x"]
-    assert declared(project, "provides")["trial-gfx94x-bin"] == ["kernels-gfx94x=6.1.0"]
+    assert "kernels-gfx94x=6.1.0" in declared(project, "provides")["trial-gfx94x-bin"]
 
 
 # Devel, and empty packages

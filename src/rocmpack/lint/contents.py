@@ -10,20 +10,22 @@ from rocmpack.gpu.kernels import Kernels, kernels_in
 from rocmpack.gpu.support import Workload
 from rocmpack.lock.pins import Lock
 from rocmpack.messages import some
+from rocmpack.plan.draft import Placement
 from rocmpack.plan.loader import public_libraries
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.unpack import Clash, moved
-from rocmpack.plan.uses import TO_LOAD, Use, Uses, icd_driver, is_icd, reachable, users_in
+from rocmpack.plan.uses import TO_BUILD, TO_LOAD, Use, Uses, icd_driver, is_icd, reachable, users_in
 from rocmpack.recipe.schema import Recipe
 from rocmpack.render.metadata import added
+from rocmpack.system.building import is_searched, packages_among
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
 from rocmpack.system.relations import related_name
 from rocmpack.system.release import Release, upstream_prefix
 from rocmpack.system.rocm import layout
 from rocmpack.tree.entry import Elf, Entry
-from rocmpack.tree.paths import PREFIX, shown
+from rocmpack.tree.paths import PREFIX, basename, shown
 from rocmpack.tree.tree import Tree, add_directories, library_names
 
 
@@ -54,6 +56,7 @@ class Contents(Struct, frozen=True, dict=True):
     sent_to_devel: Collection[str] | None = None  # by no default rule, where that is known
     home: str = ""  # the prefix, where that is in a place of its own
     lock: Lock | None = None  # of a plan
+    left_out: Mapping[str, Placement] = {}  # AMD's files that a plan goes without
     planned: Loader | None = None  # a plan's, which has most answers already
     format: str = ""  # of AMD's archives, where it is known
     workload: Workload | None = None  # what an installation is examined for
@@ -65,6 +68,21 @@ class Contents(Struct, frozen=True, dict=True):
         """Whether a path is a package's own, or that of a sibling which comes with it."""
         owner = self.owners.get(path, package)
         return not package or owner in self._closures.get(package, [package])
+
+    def is_there_to_build(self, package: str, path: str) -> bool:
+        """Whoever builds against a package is taken to have devel too."""
+        present = (package, *self._devel_packages)
+        return any(self.is_installed_with(name, path) for name in present)
+
+    @cached_property
+    def _devel_packages(self) -> set[str]:
+        return set(filter(None, map(self.owners.get, self.devel)))
+
+    @property
+    def has_optional_packages(self) -> bool:
+        """Whether there is more than runtime, or than devel and what that requires."""
+        brought = reachable(self._devel_packages, lambda name: self._closures.get(name, ()))
+        return len(self.packages) > max(len(brought), 1)
 
     def absent_uses(self) -> Iterator[tuple[Use, str]]:
         """Each use that is met only with a package that is not required, and the path it lacks."""
@@ -168,6 +186,26 @@ class Contents(Struct, frozen=True, dict=True):
     def uses(self) -> Uses:
         return Uses(self.loader, self.prefix)
 
+    # Building
+
+    @cached_property
+    def build_uses(self) -> list[Use]:
+        """Those of the files that users' builds come upon."""
+        files = [file for file in self.uses.build_files if is_searched(file.path, self.prefix)]
+        return [use for file in files for use in self.uses.of(file, *TO_BUILD)]
+
+    @cached_property
+    def unmet_build_uses(self) -> list[Use]:
+        return [use for use in self.build_uses if not use.paths]
+
+    @cached_property
+    def left_out_packages(self) -> dict[str, str]:
+        return packages_among(self.left_out)
+
+    @cached_property
+    def file_names(self) -> set[str]:
+        return set(map(basename, self.tree.entries))
+
 
 def _required_siblings(packages: Sequence[Origin]) -> dict[str, set[str]]:
     """A name that several siblings provide brings in none of them for sure."""
@@ -205,6 +243,7 @@ def contents_of(plan: Plan) -> Contents:
         recipe=plan.recipe,
         owners=owners,
         lock=plan.lock,
+        left_out={gone.entry.path: gone for gone in plan.dropped if gone.entry.path not in owners},
         planned=plan.uses.loader,
         format=plan.lock.pins.noun,
     )

@@ -9,13 +9,14 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 
 from rocmpack.messages import DamagedError
-from rocmpack.tree.entry import Elf, Entry, Kind, KpackTable
+from rocmpack.tree.entry import Elf, Entry, Kind, KpackTable, Mentions
 
 _KINDS: dict[str, Kind] = {"file": "file", "dir": "dir", "link": "link"}
 _ENTRY_TEXTS = ("target", "twin", "interpreter", "text", "digest", "licence")
 _ELF_TEXTS = ("soname", "damage", "runpath_tag", "kpack_name")
 _ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths", "gpu_stubs")
 _ELF_FLAGS = ("program", "exec_stack", "compressed", "had_gpu_code", "unknown_bundles")
+_MENTIONS = Mentions.__struct_fields__
 _EMPTY_TABLE = "none"
 _AWKWARD = re.compile(r"[^!-$&-~]")
 _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) != "%")
@@ -55,6 +56,9 @@ def _format_entry(entry: Entry) -> str:
             line += f"\t{key}={_escaped(value)}"
     if entry.kpack is not None:
         line += f"\tkpack={_format_kpack(entry.kpack)}"
+    for key in _MENTIONS if entry.mentions else ():
+        if names := getattr(entry.mentions, key):
+            line += f"\t{key}={_format_list(names)}"
     if entry.elf:
         line += _format_elf(entry.elf)
     return line + "\n"
@@ -69,7 +73,7 @@ def _format_elf(elf: Elf) -> str:
     for key in _ELF_TEXTS:
         facts[key] = _escaped(getattr(elf, key))
     for key in _ELF_LISTS:
-        facts[key] = " ".join(map(_escaped, getattr(elf, key)))
+        facts[key] = _format_list(getattr(elf, key))
     facts["stack_flags_at"] = str(elf.stack_flags_at or "")
     facts["gpu_code"] = " ".join(f"{_escaped(target)}:{size}" for target, size in elf.gpu_code)
     return "".join(f"\t{key}={value}" for key, value in facts.items() if value)
@@ -86,14 +90,20 @@ def _parse_entry(line: str) -> Entry:
     if not rest:
         return Entry(path, _KINDS[kind], int(mode, 8), int(size))
     facts = dict(fact.split("=", 1) for fact in rest)
+    return Entry(path, _KINDS[kind], int(mode, 8), int(size), **_parse_facts(facts))
+
+
+def _parse_facts(facts: dict[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key in facts.keys() & _ENTRY_TEXTS:
         values[key] = _unescaped(facts.pop(key))
     if "kpack" in facts:
         values["kpack"] = _parse_kpack(facts.pop("kpack"))
+    if lists := {key: _parse_list(facts.pop(key)) for key in facts.keys() & _MENTIONS}:
+        values["mentions"] = Mentions(**lists)
     if facts:
         values["elf"] = _parse_elf(facts)
-    return Entry(path, _KINDS[kind], int(mode, 8), int(size), **values)
+    return values
 
 
 def _parse_kpack(text: str) -> KpackTable:
@@ -110,7 +120,7 @@ def _parse_elf(facts: dict[str, str]) -> Elf:
         if key in _ELF_TEXTS:
             values[key] = _unescaped(text)
         elif key in _ELF_LISTS:
-            values[key] = tuple(map(_unescaped, text.split()))
+            values[key] = _parse_list(text)
         elif key == "stack_flags_at":
             values[key] = int(text)
         elif key == "gpu_code":
@@ -119,6 +129,14 @@ def _parse_elf(facts: dict[str, str]) -> Elf:
         else:
             raise KeyError(key)
     return Elf(**values)
+
+
+def _format_list(words: Iterable[str]) -> str:
+    return " ".join(map(_escaped, words))
+
+
+def _parse_list(text: str) -> tuple[str, ...]:
+    return tuple(map(_unescaped, text.split()) if "%" in text else text.split())
 
 
 def _escaped(text: str) -> str:

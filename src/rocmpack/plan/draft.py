@@ -62,6 +62,7 @@ class Draft:
         self.empty: set[str] = set()  # the directories that are empty upstream, and stay
         self.replaced: set[str] = set()  # the sonames whose bundled copies gave way to the distro's
         self.loader_directories: list[str] = []
+        self.devel_package = ""  # once the tree is divided, and if there is one
         self.entries = {path: placement.entry for path, placement in placements.items()}
         self.tree = Tree(self.entries)
         # Most steps are about the few hundred entries that lead to others, so those are kept apart.

@@ -3,19 +3,22 @@
 The draft's facts become those of the edited files, so that lint judges what is packaged.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
 from rocmpack.gpu.targets import targets_to_keep
+from rocmpack.lock.inventory import Edited, parse_inventory
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.slim import is_left_whole, pruned_entry
 from rocmpack.recipe.schema import in_force
+from rocmpack.system.building import corrections, is_searched, usual_prefixes_in, with_path_replaced
 from rocmpack.system.distros import distros
 from rocmpack.tree.entry import Entry, interpreter_of
-from rocmpack.tree.paths import installed, shown
+from rocmpack.tree.paths import PREFIX, installed, shown
 from rocmpack.tree.patterns import PathIndex, Patterns
 
 _BINARY_SUFFIXES = (".a", ".o", ".bc", ".co", ".hsaco", ".kpack", ".kdb", ".pyc")
@@ -47,9 +50,21 @@ class Prune(Struct, frozen=True):
 Edit = ReplaceText | SetInterpreter | ClearStackFlag | Prune
 
 
+class Asked(Struct, frozen=True):
+    """One of the recipe's edits."""
+
+    paths: tuple[str, ...]  # all the files that it names
+    old: str
+    new: str
+    key: str  # a digest of it, of its files and of the edits before it
+    found: Edited | None  # None until its files have been read
+
+
 class Edits(Struct, frozen=True):
     in_order: tuple[Edit, ...]
     left_whole: list[str]  # libraries to prune whose GPU code is in an unknown form
+    asked: tuple[Asked, ...] = ()
+    mended: list[str] = []  # the files in which a path of another machine is rewritten
 
     @property
     def paths(self) -> set[str]:
@@ -64,37 +79,103 @@ class Edits(Struct, frozen=True):
 
 
 def plan_edits(draft: Draft) -> Edits:
-    edits: list[Edit] = [*_replace_texts(draft), *_set_interpreters(draft)]
+    asked = tuple(_asked(draft))
+    edits: list[Edit] = [_replace_text(draft, edit) for edit in asked]
+    # What these hold by now is not known.
+    unread = {path for edit in asked if edit.found is None for path in edit.paths}
+    mending = list(_mend_paths(draft, unread))
+    edits += mending
+    edits += _relocate_paths(draft, unread)
+    edits += _mend_line_ends(draft, unread)
+    edits += _set_interpreters(draft)
     edits += _clear_stack_flags(draft)
-    slim = draft.recipe.slim
-    pruned = []
-    left_whole = []
-    for entry in draft.binaries() if slim.prune_libraries else ():
-        if smaller := pruned_entry(entry, slim.gfx):
-            draft.change(smaller)
-            pruned.append(entry.path)
-        elif is_left_whole(entry):
-            left_whole.append(entry.path)
-    if pruned:
-        edits.append(Prune(tuple(sorted(pruned)), targets_to_keep(slim.gfx)))
-    return Edits(tuple(edits), sorted(left_whole))
+    edits += _prune(draft)
+    to_prune = draft.binaries() if draft.recipe.slim.prune_libraries else []
+    return Edits(
+        in_order=tuple(edits),
+        left_whole=sorted(entry.path for entry in to_prune if is_left_whole(entry)),
+        asked=asked,
+        mended=sorted({path for edit in mending for path in edit.paths}),
+    )
 
 
-def _replace_texts(draft: Draft) -> Iterator[ReplaceText]:
+def _asked(draft: Draft) -> Iterator[Asked]:
     packaged = PathIndex(draft.entries)
     dropped = PathIndex(placement.entry.path for placement in draft.dropped)
+    contents = {pin.name: pin.content for pin in draft.lock.pins.archives}
+    digest = hashlib.sha256()
     for edit in in_force(draft.recipe.edit, draft.release):
         paths = _files_to_edit(draft, packaged, edit.paths)
         if not paths and any(map(dropped.matching, edit.paths)):
             continue  # what it would mend is left out
+        digest.update(ascii((edit.old, edit.new, paths)).encode())
         for path in paths:
-            entry = draft.entries[path]
-            _refuse_binary(draft, entry)
-            text = entry.text.replace(edit.old, edit.new)
-            first_line = f"#!{entry.interpreter}\n".replace(edit.old, edit.new)
-            interpreter = entry.interpreter and interpreter_of(first_line)
-            draft.change(structs.replace(entry, text=text, interpreter=interpreter))
-        yield ReplaceText(tuple(paths), edit.old, edit.new)
+            file = draft.placements[path]
+            _refuse_binary(draft, file.entry)
+            digest.update(ascii((contents.get(file.archive), file.source, file.content)).encode())
+        key = digest.hexdigest()[:16]
+        yield Asked(tuple(paths), edit.old, edit.new, key, draft.lock.pins.edits.get(key))
+
+
+def _replace_text(draft: Draft, edit: Asked) -> ReplaceText:
+    """Where the lock does not tell what an edit does, the facts that it has are edited instead."""
+    found = edit.found or Edited()
+    paths = tuple(sorted(set(edit.paths).intersection(found.holders))) or edit.paths
+    read = {entry.path: entry for entry in parse_inventory("\n".join(found.changed))}
+    for path in paths:
+        entry = draft.entries[path]
+        interpreter, mentions = entry.interpreter, entry.mentions
+        if path in read:
+            interpreter, mentions = read[path].interpreter, read[path].mentions
+        elif edit.found is None and interpreter:
+            interpreter = interpreter_of(f"#!{interpreter}\n".replace(edit.old, edit.new))
+        text = entry.text.replace(edit.old, edit.new)
+        draft.change(structs.replace(entry, text=text, interpreter=interpreter, mentions=mentions))
+    return ReplaceText(paths, edit.old, edit.new)
+
+
+def _mend_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
+    """Write the prefix where a CMake file or a .pc file has a directory of AMD's build machine."""
+    files = defaultdict(list)
+    for file in _with_paths(draft, unread):
+        for correction in corrections(file, draft.tree):
+            files[correction].append(file.path)
+    # One text may be the start of another.
+    for old, new in sorted(files, key=lambda correction: (-len(correction[0]), correction)):
+        for path in files[old, new]:
+            draft.change(with_path_replaced(draft.entries[path], old, new))
+        yield ReplaceText(tuple(files[old, new]), old, new)
+
+
+def _relocate_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
+    """The plan stays under /opt/rocm, so the facts do too."""
+    prefix = draft.recipe.prefix_at(draft.release)
+    if prefix == PREFIX:
+        return
+    files = defaultdict(list)
+    for file in _with_paths(draft, unread):
+        for root in usual_prefixes_in(file):
+            files[root].append(file.path)
+    # All go by way of /opt/rocm, since the new prefix may start with any of them.
+    for root in sorted(files.keys() - {PREFIX}, key=lambda root: (-len(root), root)):
+        yield ReplaceText(tuple(files[root]), root, PREFIX)
+    if paths := sorted({path for group in files.values() for path in group}):
+        yield ReplaceText(tuple(paths), PREFIX, prefix)
+
+
+def _with_paths(draft: Draft, unread: set[str]) -> list[Entry]:
+    files = [entry for entry in draft.entries.values() if entry.mentions and entry.mentions.paths]
+    known = [file for file in files if file.path not in unread and is_searched(file.path, PREFIX)]
+    return sorted(known, key=lambda file: file.path)
+
+
+def _mend_line_ends(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
+    scripts = [entry for entry in draft.active() if entry.interpreter.endswith("\r")]
+    scripts = [script for script in scripts if script.path not in unread and not script.elf]
+    for script in scripts:
+        draft.change(structs.replace(script, interpreter=script.interpreter.removesuffix("\r")))
+    if scripts:
+        yield ReplaceText(tuple(sorted(script.path for script in scripts)), "\r\n", "\n")
 
 
 def _files_to_edit(draft: Draft, index: PathIndex, patterns: Iterable[str]) -> list[str]:
@@ -107,7 +188,6 @@ def _files_to_edit(draft: Draft, index: PathIndex, patterns: Iterable[str]) -> l
 
 
 def _refuse_binary(draft: Draft, entry: Entry) -> None:
-    """The lock does not know every binary, so `stage` and the builds look too."""
     if entry.elf or entry.path.endswith(_BINARY_SUFFIXES) or "\0" in entry.text:
         raise RocmpackError(
             f"{draft.recipe.path}: [[edit]] names {shown(entry.path)}, which is a binary",
@@ -136,3 +216,14 @@ def _clear_stack_flags(draft: Draft) -> Iterator[ClearStackFlag]:
             cleared = structs.replace(elf, exec_stack=False, stack_flags_at=0)
             draft.change(structs.replace(entry, elf=cleared))
             yield ClearStackFlag((entry.path,), elf.stack_flags_at)
+
+
+def _prune(draft: Draft) -> Iterator[Prune]:
+    slim = draft.recipe.slim
+    pruned = []
+    for entry in draft.binaries() if slim.prune_libraries else ():
+        if smaller := pruned_entry(entry, slim.gfx):
+            draft.change(smaller)
+            pruned.append(entry.path)
+    if pruned:
+        yield Prune(tuple(sorted(pruned)), targets_to_keep(slim.gfx))

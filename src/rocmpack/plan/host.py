@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rocmpack.plan.draft import Draft
-from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS
+from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS, layout
 from rocmpack.tree.entry import Entry, library_stem
 from rocmpack.tree.paths import PREFIX, basename, installed
 
@@ -11,16 +11,16 @@ ICD = f"{VENDORS}/amdocl64.icd"
 SYSTEM_GPU_IDS = "/usr/share/libdrm/amdgpu.ids"
 LICENCES = "/usr/share/licenses"
 DOCS = "share/doc/"
+PYTHON_MODULES = f"{PREFIX}/lib/python"
 
+_PYTHON_PATH = "python-path"
 _SET_ROOT = f'[ -n "${{ROCM_PATH:-}}" ] || export ROCM_PATH={PREFIX}\n'
 _EXTEND_PATH = 'case ":$PATH:" in *:{0}:*) ;; *) export PATH="$PATH:{0}" ;; esac\n'
 
 
 def add_system_files(draft: Draft) -> None:
-    """A prefix of its own has none of these, so that it changes nothing until it is chosen."""
-    if draft.recipe.prefix:
-        return
     name = draft.recipe.name
+    _add_python_path(draft)
     if draft.loader_directories:
         text = "".join(f"{directory}\n" for directory in draft.loader_directories)
         draft.add_file(f"/etc/ld.so.conf.d/{name}.conf", text, "loader-entry")
@@ -30,6 +30,30 @@ def add_system_files(draft: Draft) -> None:
     draft.add_file(f"/etc/profile.d/{name}.sh", _SET_ROOT + "".join(extensions), "profile")
     if any(entry.elf and AMD_GPU_IDS in entry.elf.opens for entry in draft.binaries()):
         draft.add_link(AMD_GPU_IDS, SYSTEM_GPU_IDS, "gpu-ids-link")
+
+
+def link_python_modules(draft: Draft) -> None:
+    """Into a directory of their own, since AMD's has tests and a setup.py beside them."""
+    for module in _python_modules(draft):
+        draft.add_link(f"{PYTHON_MODULES}/{basename(module)}", module, _PYTHON_PATH)
+
+
+def _python_modules(draft: Draft) -> list[str]:
+    modules = map(installed, layout().python_modules)
+    return [module for module in modules if f"{module}/__init__.py" in draft.entries]
+
+
+def _add_python_path(draft: Draft) -> None:
+    roles = {draft.placements[f"{module}/__init__.py"].role for module in _python_modules(draft)}
+    first, *others = (f"/usr/lib/{site}/{draft.recipe.name}.pth" for site in layout().python_sites)
+    if roles:
+        draft.add_file(first, f"{PYTHON_MODULES}\n", _PYTHON_PATH)
+    if first not in draft.entries:
+        return
+    if roles == {"devel"}:
+        draft.decide(first, "devel", _PYTHON_PATH)
+    for path in others:
+        draft.add_link(path, first, _PYTHON_PATH)
 
 
 def program_directories(draft: Draft) -> list[str]:

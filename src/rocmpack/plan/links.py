@@ -132,4 +132,5 @@ def add_prefix_links(draft: Draft, prefix: str) -> None:
     if prefix != PREFIX and within(prefix, PREFIX):
         names |= {f"{PREFIX}/core", f"{PREFIX}/core-{draft.release.major}"}
     for name in sorted(names):
-        draft.add_link(name, PREFIX, "prefix-link")
+        if within(name, PREFIX) or not draft.recipe.prefix:
+            draft.add_link(name, PREFIX, "prefix-link")

@@ -6,12 +6,15 @@ from collections.abc import Collection, Iterable
 from rocmpack.plan.draft import Draft
 from rocmpack.recipe.schema import LoaderChoice
 from rocmpack.system.distros import is_provided, shadows_system
-from rocmpack.system.rocm import is_public_directory
+from rocmpack.system.loader import Loader
+from rocmpack.system.process import Lookup
+from rocmpack.system.rocm import is_public_directory, is_rocms_own
 from rocmpack.tree.entry import Entry, soname_of
-from rocmpack.tree.paths import basename, installed, parent
+from rocmpack.tree.paths import PREFIX, basename, installed, parent, within
 from rocmpack.tree.patterns import Patterns
 
 SHADOWS = "shadows-system"
+REACH_LINK = "reach-link"
 
 Names = Iterable[tuple[str, Entry]]  # each path that leads to a library, with that library
 
@@ -81,3 +84,56 @@ def drop_shadowing_libraries(draft: Draft) -> None:
         if draft.entries[path].kind == "file" and is_provided(soname, draft.recipe.sonames):
             draft.replaced.add(soname)
         draft.decide(path, "drop", SHADOWS)
+
+
+def reach_private_libraries(draft: Draft) -> None:
+    """Link each private library where the loader finds it for whatever links it or asks for it."""
+    private = _private_libraries(draft)
+    wanted = filter(None, (draft.recipe.keep, draft.recipe.expect))
+    for name in (name for table in wanted for name in table.libraries):
+        if name in private and is_rocms_own(name):
+            _add_public_link(draft, private[name])
+    # A library that is found through a link looks for its own from there, so this repeats.
+    while True:
+        size = len(draft.entries)
+        for miss in _misses(draft, private):
+            _link_for(draft, miss, private[miss.name])
+        if len(draft.entries) == size:
+            return
+
+
+def _private_libraries(draft: Draft) -> dict[str, str]:
+    """A path for each name that is not public. Of several, the nearest that runtime has."""
+    paths = [path for path, _ in draft.library_names() if "/asan/" not in path]
+    paths.sort(key=lambda path: (draft.placements[path].role == "devel", len(path), path))
+    public = {basename(path) for path in paths if parent(path) in draft.loader_directories}
+    return {basename(path): path for path in reversed(paths) if basename(path) not in public}
+
+
+def _misses(draft: Draft, private: Collection[str]) -> list[Lookup]:
+    loader = Loader(draft.tree, draft.loader_directories)
+    # Few binaries link a private library, and nearly always they find it.
+    for entry in draft.binaries():
+        asks = entry.elf and any(name in private for name in entry.elf.needed)
+        if asks and any(miss.name in private for miss in loader.load(entry).misses):
+            misses = (miss for process in loader.processes for miss in process.misses)
+            return [miss for miss in misses if miss.name in private]
+    return []
+
+
+def _link_for(draft: Draft, miss: Lookup, library: str) -> None:
+    """Best in a directory that only this binary searches, where any name can do no harm."""
+    for directory in filter(None, map(draft.tree.resolve, miss.searched)):
+        path = directory.path
+        is_public = path in draft.loader_directories or is_public_directory(path)
+        if directory.kind == "dir" and within(path, PREFIX) and not is_public:
+            draft.add_link(f"{path}/{miss.name}", library, REACH_LINK)
+            return
+    _add_public_link(draft, library)
+
+
+def _add_public_link(draft: Draft, library: str) -> None:
+    name = basename(library)
+    if not shadows_system(name) and library not in Patterns(draft.recipe.loader.private):
+        draft.add_link(f"{PREFIX}/lib/{name}", library, REACH_LINK)
+        choose_directories(draft)

@@ -2,7 +2,7 @@
 
 from rocmpack.lock.pins import Lock
 from rocmpack.messages import RocmpackError
-from rocmpack.plan import classify, host, links, loader, slim
+from rocmpack.plan import classify, host, links, loader, prefix, slim
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.edits import Edits, plan_edits
 from rocmpack.plan.unpack import Unpacked
@@ -18,6 +18,8 @@ def shape(recipe: Recipe, lock: Lock, unpacked: Unpacked) -> tuple[Draft, Edits]
     upstream = Tree(dict(draft.entries))
 
     classify.classify(draft)
+    if recipe.prefix:
+        prefix.drop_outside(draft)
     if recipe.slim.gfx:
         slim.drop_other_gpus(draft)
     classify.add_recipe_entries(draft)
@@ -28,6 +30,8 @@ def shape(recipe: Recipe, lock: Lock, unpacked: Unpacked) -> tuple[Draft, Edits]
     loader.choose_directories(draft)
     loader.drop_shadowing_libraries(draft)
     links.add_bare_links(draft)
+    loader.reach_private_libraries(draft)
+    classify.drop_build_files_of_absent_libraries(draft)
     if recipe.keep:
         slim.keep_only(draft, recipe.keep, draft.loader_directories)
     if slim.drops_the_rest(recipe):
@@ -40,7 +44,11 @@ def shape(recipe: Recipe, lock: Lock, unpacked: Unpacked) -> tuple[Draft, Edits]
         classify.remove_emptied_directories(draft)
     _refuse_nothing_left(draft)
     links.add_prefix_links(draft, amd_prefix)
-    host.add_system_files(draft)
+    host.link_python_modules(draft)
+    if recipe.prefix:
+        prefix.add_modulefile(draft)
+    else:
+        host.add_system_files(draft)
     edits = plan_edits(draft)
     classify.take_back_needed(draft)
     return draft, edits

@@ -10,13 +10,18 @@ from msgspec import structs
 
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.packages import Cause, Package
-from rocmpack.plan.uses import TO_LOAD, TO_READ
-from rocmpack.tree.entry import is_library, soname_of
-from rocmpack.tree.paths import parent
+from rocmpack.plan.uses import TO_BUILD, TO_LOAD, TO_READ
+from rocmpack.tree.entry import is_library, library_stem, soname_of
+from rocmpack.tree.paths import basename, parent
+
+_HIP = ("libamdhip64", "libhiprtc")
+_TO_COMPILE_KERNELS = ("kernel-toolchain", "device-bitcode")
 
 
 def with_siblings(draft: Draft, packages: Mapping[str, Package]) -> dict[str, Package]:
     """Each package with those that it requires, an example of why, and those that it suggests."""
+    devels = (name for name, package in packages.items() if package.kind == "devel")
+    draft.devel_package = next(devels, "")
     causes: dict[str, dict[str, Cause]] = defaultdict(dict)
     wanted = defaultdict(set)
     for user, used, is_needed in _ties(draft, packages):
@@ -29,10 +34,13 @@ def with_siblings(draft: Draft, packages: Mapping[str, Package]) -> dict[str, Pa
         if is_needed:
             causes[owner.name].setdefault(sibling.name, Cause(user, used))
 
+    for name, holder, cause in _build_ties(draft, packages):
+        causes[name].setdefault(holder, cause)
+
     completed = {}
     for name, package in packages.items():
         required = set(causes[name])
-        if package.kind in ("devel", "gpu"):
+        if _adds_to_runtime(draft, package):
             required.add(draft.recipe.name)
         suggested = set(packages) if package.kind == "runtime" else wanted[name]
         suggested -= {name, *required}
@@ -43,6 +51,13 @@ def with_siblings(draft: Draft, packages: Mapping[str, Package]) -> dict[str, Pa
             suggests=tuple(sibling for sibling in packages if sibling in suggested),
         )
     return completed
+
+
+def _adds_to_runtime(draft: Draft, package: Package) -> bool:
+    """An add-on from a named source is for this ROCm, even if it links none of it."""
+    sources = map(draft.lock.pins.source_of, package.archives)
+    is_add_on = package.kind == "other" and all(source.name for source in sources)
+    return package.kind in ("devel", "gpu") or (is_add_on and bool(package.archives))
 
 
 def _ties(draft: Draft, packages: Mapping[str, Package]) -> Iterator[tuple[str, str, bool]]:
@@ -60,4 +75,28 @@ def _ties(draft: Draft, packages: Mapping[str, Package]) -> Iterator[tuple[str, 
     if "other" in kinds:
         for use in draft.uses.all(*TO_READ):
             for path in use.paths:
-                yield use.user, path, draft.placements[path].package not in optional
+                is_optional = draft.placements[path].package in optional
+                yield use.user, path, use.is_sure and not is_optional
+        yield from _to_compile_kernels(draft, optional)
+
+
+def _to_compile_kernels(draft: Draft, optional: set[str]) -> Iterator[tuple[str, str, bool]]:
+    """Applications that use HIP run the linker on the bitcode, and require only HIP's package."""
+    hips = [entry for entry in draft.binaries() if library_stem(soname_of(entry)) in _HIP]
+    for path, placement in draft.placements.items() if hips else ():
+        if placement.rule in _TO_COMPILE_KERNELS or basename(path) == "ld.lld":
+            yield hips[0].path, path, placement.package not in optional
+
+
+def _build_ties(draft: Draft, packages: Mapping[str, Package]) -> Iterator[tuple[str, str, Cause]]:
+    """The package that brings what each CMake file, .pc file and header names."""
+    claimed = {name for name, package in packages.items() if package.kind in ("gpu", "other")}
+    for use in draft.uses.all(*TO_BUILD) if claimed else ():
+        user = draft.placements[use.user].package
+        if user not in claimed:  # whoever builds has devel, so runtime need not carry this
+            user = draft.devel_package or user
+        for path in use.paths:
+            holder = packages[draft.placements[path].package]
+            is_needed = holder.kind == "other" or (holder.kind == "gpu" and use.is_sure)
+            if is_needed and holder.name != user:
+                yield user, holder.name, Cause(use.user, path)

@@ -4,14 +4,14 @@ import glob
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import product
 from typing import Literal, NamedTuple
 
 from rocmpack.gpu.kpack import Kpacks
+from rocmpack.system.building import header_places, imported_place, packages_among
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import Loader
-from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS, is_rocm_name, rocm_library
-from rocmpack.tree.entry import Elf, Entry, soname_of
+from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS, is_rocm_name, rocm_library, tool_at
+from rocmpack.tree.entry import UNSURE, Elf, Entry, soname_of
 from rocmpack.tree.paths import PREFIX, installed, parent
 from rocmpack.tree.patterns import PathIndex
 from rocmpack.tree.tree import Route, Tree, library_names
@@ -24,9 +24,14 @@ Kind = Literal[
     "opened",  # a library whose name a binary holds
     "kernels",  # a kpack archive
     "data",  # any other file that a binary reads while it runs
+    "runs",  # the programs and files with which a compiler works
+    "includes",  # a header
+    "imports",  # a file that a CMake file or a .pc file names
+    "finds",  # another CMake package or .pc file
 ]
 TO_LOAD: tuple[Kind, ...] = ("linked", "interpreter", "link", "loader entry")
-TO_READ: tuple[Kind, ...] = ("kernels", "data")
+TO_READ: tuple[Kind, ...] = ("kernels", "data", "runs")
+TO_BUILD: tuple[Kind, ...] = ("includes", "imports", "finds")
 
 _Edges = Iterator[tuple[str, Sequence[str]]]
 _NO_ELF = Elf()
@@ -37,6 +42,7 @@ class Use(NamedTuple):
     kind: Kind
     name: str  # as the user asks for it
     paths: Sequence[str]  # the links on the way, then the files; empty if the tree has none
+    is_sure: bool  # false if only some jobs need it
 
 
 class Uses:
@@ -51,6 +57,7 @@ class Uses:
         self.users = users_in(self.tree)
         self._component_at = component_at
         self._kpacks = Kpacks(self.tree)
+        self._steps_to = cache(lambda path: steps_on(self.tree.route(path)))
         self.matching = cache(self._matching)
         self._edges: dict[Kind, Callable[[Entry, Elf], _Edges]] = {
             "link": self._link,
@@ -60,16 +67,21 @@ class Uses:
             "opened": self._opened,
             "kernels": self._kernels,
             "data": self._data,
+            "runs": self._runs,
+            "includes": self._includes,
+            "imports": self._imports,
+            "finds": self._finds,
         }
 
     def of(self, entry: Entry, *kinds: Kind) -> Iterator[Use]:
         for kind in kinds:
             for name, paths in self._edges[kind](entry, entry.elf or _NO_ELF):
-                yield Use(entry.path, kind, name, paths)
+                yield Use(entry.path, kind, name.removeprefix(UNSURE), paths, name[:1] != UNSURE)
 
     def all(self, *kinds: Kind) -> Iterator[Use]:
-        for kind, entry in product(kinds, self.users):
-            yield from self.of(entry, kind)
+        for kind in kinds:
+            for entry in self.build_files if kind in TO_BUILD else self.users:
+                yield from self.of(entry, kind)
 
     def paths(self, entry: Entry, *kinds: Kind) -> list[str]:
         return [path for use in self.of(entry, *kinds) for path in use.paths]
@@ -83,8 +95,12 @@ class Uses:
         return askers
 
     def closure(self, paths: Iterable[str]) -> set[str]:
-        """These, and the files and links that they need, with every name of each library."""
-        reached = reachable(paths, self._needed_by)
+        """These, and the files and links that they need, with every name of each library.
+
+        What it takes to build against them comes only with headers and the like that are asked for.
+        """
+        asked = reachable(paths, self._built_with)
+        reached = reachable(asked, self._needed_by)
         return {path for path in reached if self.tree.entries[path].kind != "dir"}
 
     def libraries(self, names: Iterable[str]) -> list[str]:
@@ -103,6 +119,15 @@ class Uses:
     def library_names(self) -> dict[str, Entry]:
         return dict(library_names(self.tree, self.users))
 
+    @cached_property
+    def build_files(self) -> list[Entry]:
+        files = [entry for entry in self.tree.entries.values() if entry.mentions]
+        return sorted(files, key=lambda entry: entry.path)
+
+    def _built_with(self, path: str) -> list[str]:
+        entry = self.tree.entries[path]
+        return self.paths(entry, *TO_BUILD) if entry.mentions else []
+
     def _needed_by(self, path: str) -> Iterator[str]:
         entry = self.tree.entries[path]
         yield from self._aliases.get(path, ())
@@ -115,7 +140,7 @@ class Uses:
 
     def _link(self, entry: Entry, elf: Elf) -> _Edges:
         if entry.kind == "link":
-            yield entry.target, steps_on(self.tree.route(entry.path))
+            yield entry.target, self._steps_to(entry.path)
 
     def _linked(self, entry: Entry, elf: Elf) -> _Edges:
         for name in [icd_driver(entry.path, self.tree)] if is_icd(entry.path) else elf.needed:
@@ -129,7 +154,7 @@ class Uses:
     def _loader_entry(self, entry: Entry, elf: Elf) -> _Edges:
         directory = parent(entry.path)
         if entry.path in self.library_names and directory in self._listing_files:
-            yield directory, steps_on(self.tree.route(self._listing_files[directory]))
+            yield directory, self._steps_to(self._listing_files[directory])
 
     def _opened(self, entry: Entry, elf: Elf) -> _Edges:
         for name in elf.opens:
@@ -151,6 +176,30 @@ class Uses:
         if entry.elf and (library := rocm_library(soname_of(entry))):
             for pattern in (*library.kernels, *library.uses):
                 yield pattern, self.matching(pattern)
+
+    def _runs(self, entry: Entry, elf: Elf) -> _Edges:
+        if entry.kind == "file" and (tool := tool_at(entry.path, self.prefix)):
+            yield from ((pattern, self.matching(pattern)) for pattern in tool.needs)
+            yield from ((UNSURE + pattern, self.matching(pattern)) for pattern in tool.runs)
+
+    def _includes(self, entry: Entry, elf: Elf) -> _Edges:
+        for name in entry.mentions.includes if entry.mentions else ():
+            beside, in_root = header_places(name.removeprefix(UNSURE), entry.path, self.prefix)
+            yield name, self._steps_to(beside) or self._steps_to(in_root)
+
+    def _imports(self, entry: Entry, elf: Elf) -> _Edges:
+        for name in entry.mentions.imports if entry.mentions else ():
+            place = imported_place(name.removeprefix(UNSURE), entry.path)
+            yield name, self._index.matching(place) if "*" in name else self._steps_to(place)
+
+    def _finds(self, entry: Entry, elf: Elf) -> _Edges:
+        for name in entry.mentions.finds if entry.mentions else ():
+            file = self._packages.get(name.removeprefix(UNSURE).lower())
+            yield name, self._steps_to(file) if file else ()
+
+    @cached_property
+    def _packages(self) -> dict[str, str]:
+        return packages_among(self.tree.entries)
 
     @cached_property
     def _aliases(self) -> dict[str, list[str]]:

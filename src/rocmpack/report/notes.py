@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from rocmpack.messages import counted, human_size, some
-from rocmpack.plan import links, loader, slim, unpack
+from rocmpack.plan import classify, links, loader, prefix, slim, unpack
 from rocmpack.plan.draft import RECIPE_RULE
-from rocmpack.plan.edits import ClearStackFlag, ReplaceText, SetInterpreter
+from rocmpack.plan.edits import ClearStackFlag, SetInterpreter
 from rocmpack.plan.planner import Plan
 from rocmpack.system import spdx
 from rocmpack.system.distros import shadows_system
+from rocmpack.system.rocm import is_rocms_own, libraries
 from rocmpack.tree.entry import Entry, library_stem
-from rocmpack.tree.paths import basename, parent, shown
+from rocmpack.tree.paths import PREFIX, basename, parent, shown
+from rocmpack.tree.patterns import matches_any
 
 _WIDTH = 110
 _MOST_NAMES = 6
@@ -19,8 +21,10 @@ _MOST_NAMES = 6
 # A few files that one did not ask to lose are named. Many that one did are counted.
 _NAMED = {
     links.DANGLES: "dangling upstream",
+    classify.FOLLOWS_LIBRARY: "with their libraries",
     loader.SHADOWS: "so as not to shadow the system's",
     "host-owned": "from a place that belongs to the host",
+    prefix.OWN_PREFIX: "outside the recipe's prefix",
     unpack.OUTSIDE_PREFIX: "outside AMD's prefix but in the way of it",
 }
 _COUNTED = {slim.OTHER_GPU: "for other GPUs", slim.NOT_KEPT: "not needed by what is kept"}
@@ -34,7 +38,10 @@ def notes_of(plan: Plan) -> Iterator[str]:
         yield f"{plan.runtime.name} requires {sibling}, which has {shown(cause.needed)}"
     changes = {
         "kept off the loader's path, so as not to shadow the system's": _hidden_libraries(plan),
-        "edited, where they hold the text": set(plan.edits.paths_of(ReplaceText)),
+        "headers of other projects, which can hide a project's own": _bundled_headers(plan),
+        "linked where the loader looks for them": _by_rule(plan, loader.REACH_LINK),
+        "edited, where they hold the text": _edited(plan),
+        "paths of AMD's build machine rewritten": plan.edits.mended,
         "executable stack cleared": plan.edits.paths_of(ClearStackFlag),
         "interpreter replaced with the distro's": plan.edits.paths_of(SetInterpreter),
         "code for other GPUs is pruned from": plan.edits.pruned,
@@ -64,6 +71,29 @@ def _hidden_libraries(plan: Plan) -> list[str]:
     names = plan.uses.library_names
     private = [path for path in names if parent(path) not in plan.loader_directories]
     return [path for path in private if shadows_system(basename(path))]
+
+
+def _bundled_headers(plan: Plan) -> list[str]:
+    """They come first in every build that has ROCm's include directory."""
+    bundled = []
+    root = plan.tree.route(f"{PREFIX}/include").end
+    for name in plan.tree.names_in(root):
+        path = f"{root}/{name}"
+        as_library = f"lib{name.partition('.')[0]}.so"
+        is_own = is_rocms_own(as_library) or matches_any(name, libraries().other_headers)
+        is_directory = plan.tree.entries[path].kind == "dir"
+        if not is_own and (is_directory or shadows_system(as_library)):
+            bundled.append(path)
+    return bundled
+
+
+def _by_rule(plan: Plan, rule: str) -> list[str]:
+    return [path for path in plan.uses.library_names if plan.placements[path].rule == rule]
+
+
+def _edited(plan: Plan) -> set[str]:
+    made = plan.edits.in_order[: len(plan.edits.asked)]
+    return {path for edit in made for path in edit.paths}
 
 
 def _unknown_licences(plan: Plan) -> set[str]:

@@ -7,7 +7,7 @@ from rocmpack.messages import RocmpackError, counted, human_size, printable, som
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.plan.uses import TO_READ, Use
+from rocmpack.plan.uses import TO_BUILD, Kind, Use
 from rocmpack.system.distros import system_libraries
 from rocmpack.system.outside import DistroPackage, for_opened, is_optional_link
 from rocmpack.system.release import under_usual_prefix
@@ -19,7 +19,14 @@ _MOST_USERS = 12
 
 _Facts = Iterator[tuple[str, str]]  # labels and texts; an empty text is not printed
 
-_LABELS = {"linked": "needed by", "opened": "opened by"} | dict.fromkeys(TO_READ, "read by")
+_LABELS: dict[Kind, str] = {
+    "linked": "needed by",
+    "opened": "opened by",
+    "kernels": "read by",
+    "data": "read by",
+    "runs": "used by",
+    **dict.fromkeys(TO_BUILD, "named by"),
+}
 
 
 def explain(plan: Plan, query: str) -> Iterator[str]:
@@ -33,8 +40,9 @@ def explain(plan: Plan, query: str) -> Iterator[str]:
 
 def _explain_path(plan: Plan, query: str) -> Iterator[str]:
     placements = _placements(plan, query.rstrip("/") or "/")
-    uses = list(plan.uses.all("linked", "opened", *TO_READ))
-    unmet = [use for use in uses if use.name == query and use.kind != "data" and not use.paths]
+    uses = list(plan.uses.all(*_LABELS))
+    of_libraries = [use for use in uses if use.kind in ("linked", "opened")]
+    unmet = [use for use in of_libraries if use.name == query and not use.paths]
     if not placements and not unmet:
         raise _unknown(plan, query)
     for placement in placements[:_MOST_ANSWERS]:
@@ -86,7 +94,7 @@ def _facts(plan: Plan, placement: Placement, uses: list[Use]) -> _Facts:
         yield "rule", placement.rule
     if entry.path in plan.edits.paths:
         yield "changed", "yes, as the generated files show"
-    if end:
+    if end and end.entry.kind != "dir":
         path = end.entry.path
         yield from _users([use for use in uses if path in use.paths and use.user != path])
 

@@ -1,6 +1,7 @@
 """What the distros have: libraries, interpreters and their packages."""
 
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from functools import cache
 
 from msgspec import Struct
@@ -37,6 +38,7 @@ class Distros(Struct, frozen=True, forbid_unknown_fields=True):
     licences: dict[str, str]
     libraries: tuple[Provider, ...]
     interpreters: tuple[Provider, ...]
+    for_building: tuple[Provider, ...]
 
 
 @cache
@@ -64,6 +66,40 @@ def system_interpreter(interpreter: str) -> Provider | None:
         if parent(program) in ("/bin", "/usr/bin") and basename(named or program) in provider.names:
             return provider
     return None
+
+
+def for_building(name: str) -> Provider | None:
+    """Who has a header, or a package like `cmake(ZLIB)`. It has no names if every system does."""
+    top, slash, _ = name.lower().partition("/")
+    return _for_building().get(top + slash)
+
+
+@cache
+def _for_building() -> dict[str, Provider]:
+    return {name: provider for provider in distros().for_building for name in provider.names}
+
+
+class _Filesystem(Struct, frozen=True, forbid_unknown_fields=True):
+    directories: tuple[str, ...]
+
+
+def is_system_directory(path: str) -> bool:
+    """Whether the distro owns it."""
+    names = path.split("/")
+    for globs in _system_directories():
+        if len(names) <= len(globs) and all(map(_fits, names, globs)):
+            return True
+    return False
+
+
+def _fits(name: str, glob: str) -> bool:
+    """Most are plain names, and compiling a pattern for each would show in lint's time."""
+    return fnmatchcase(name, glob) if "*" in glob else name == glob
+
+
+@cache
+def _system_directories() -> list[list[str]]:
+    return [path.split("/") for path in load("filesystem", _Filesystem).directories]
 
 
 @cache

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rocmpack.data import load
 from rocmpack.system.release import under_usual_prefix
 from rocmpack.tree.entry import Role, library_stem
-from rocmpack.tree.paths import PREFIX
+from rocmpack.tree.paths import PREFIX, within
 from rocmpack.tree.patterns import Patterns, matches_any
 
 VENDORS = "/etc/OpenCL/vendors"
@@ -33,6 +33,8 @@ class Layout(Struct, frozen=True, forbid_unknown_fields=True):
     public_directories: tuple[str, ...]
     private_directories: tuple[str, ...]
     compiler_links: tuple[str, ...]
+    python_modules: tuple[str, ...]
+    python_sites: tuple[str, ...]
     keys: tuple[KeyLocation, ...]
     rules: tuple[DefaultRule, ...]
 
@@ -44,11 +46,20 @@ class KnownLibrary(Struct, frozen=True, forbid_unknown_fields=True):
     majors: dict[str, int] = {}
 
 
+class Tool(Struct, frozen=True, forbid_unknown_fields=True):
+    paths: tuple[str, ...]
+    needs: tuple[str, ...]
+    runs: tuple[str, ...]
+
+
 class Libraries(Struct, frozen=True, forbid_unknown_fields=True):
     name_pattern: str
     other_names: tuple[str, ...]
     never_shipped: tuple[str, ...]
     unmet_upstream: tuple[str, ...]
+    other_headers: tuple[str, ...]
+    tools: tuple[Tool, ...]
+    build_names: dict[str, tuple[str, ...]]
     libraries: dict[str, KnownLibrary]
 
 
@@ -76,6 +87,19 @@ def is_rocms_own(name: str) -> bool:
 
 def rocm_library(name: str) -> KnownLibrary | None:
     return libraries().libraries.get(library_stem(name))
+
+
+def tool_at(path: str, prefix: str) -> Tool | None:
+    """What is known of a program that runs others."""
+    if "/bin/" not in path or not within(path, prefix):
+        return None
+    usual = PREFIX + path.removeprefix(prefix)
+    return next((tool for tool in libraries().tools if usual in _patterns_of(tool)), None)
+
+
+@cache
+def _patterns_of(tool: Tool) -> Patterns:
+    return Patterns(tool.paths)
 
 
 def rocm_major(soname: str) -> int | None:

@@ -1,6 +1,7 @@
 """The facts about a file, whether it came from an archive, a built package or a disk."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ ArchiveFormat = Literal["rpm", "deb", "tarball"]
 KpackTable = tuple[tuple[str, str], ...]  # each target with each binary that it has kernels of
 
 KPACK_SUFFIX = ".kpack"
+UNSURE = "?"
 
 _LIBRARY_NAME = re.compile(r"(lib[^/]+?)\.so(?:\.[^/]*)?")
 _LICENCE_NAME = re.compile(r"licen[cs]e|copying|copyright|eula|notice", re.IGNORECASE)
@@ -49,6 +51,22 @@ class Elf(Struct, frozen=True):
         return not self.runpath_tag and not self.damage
 
 
+class Mentions(Struct, frozen=True):
+    """What a header, a .pc file or a CMake file names.
+
+    `UNSURE` stands before a name that only some projects need.
+    """
+
+    includes: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()  # files and directories, relative to its own unless absolute
+    finds: tuple[str, ...] = ()  # other packages, as `cmake(hip)` and `pkgconfig(libdrm)`
+    paths: tuple[str, ...] = ()  # absolute paths as they stand in its text, and `prefix=PATH`
+
+    @classmethod
+    def of(cls, **lists: Iterable[str]) -> "Mentions":
+        return cls(**{key: tuple(sorted(names)) for key, names in lists.items()})
+
+
 class Entry(Struct, frozen=True):
     path: str
     kind: Kind
@@ -62,6 +80,7 @@ class Entry(Struct, frozen=True):
     elf: Elf | None = None
     licence: str = ""  # of a licence text, as an SPDX expression
     kpack: KpackTable | None = None  # empty for a damaged archive, and None if it was not read
+    mentions: Mentions | None = None
 
 
 def library_stem(name: str) -> str:
@@ -90,10 +109,10 @@ def interpreter_of(script: str) -> str:
     if not line.startswith("#!") or not words:
         return ""
     program, *arguments = words
-    if basename(program) != "env":
-        return program
     started = [word for word in arguments if not word.startswith("-") and "=" not in word]
-    return " ".join([program, *started[:1]])
+    if basename(program) == "env" and started:
+        program += f" {started[0]}"
+    return program + "\r" if line.endswith("\r") else program  # the kernel does not drop it
 
 
 def is_licence_text(path: str) -> bool:

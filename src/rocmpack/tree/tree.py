@@ -50,6 +50,15 @@ class Tree:
 
     def route(self, path: str) -> Route:
         """Follow a path as the kernel would."""
+        above, _, name = path.rpartition("/")
+        directory = self.entries.get(above)
+        if directory and directory.kind == "dir" and name not in ("", ".", ".."):
+            entry = self.get(path)
+            if not entry or entry.kind != "link":  # most paths have none on their way
+                return Route(path, (), entry)
+        return self._walk(path)
+
+    def _walk(self, path: str) -> Route:
         pending = path.split("/")[::-1]
         here = ""
         links: list[str] = []

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from rocmpack.formats.elf import kpack
 from rocmpack.formats.elf.bundles import copy_without_gpu_code
+from rocmpack.formats.mentions import mentions_in
 from rocmpack.formats.streams import CHUNK, Readable
 from rocmpack.tree.entry import KPACK_SUFFIX, Entry, interpreter_of
 from rocmpack.tree.paths import basename
@@ -26,6 +27,8 @@ def is_host_binary(head: bytes) -> bool:
 
 def is_read_as_text(path: str) -> bool:
     if path.endswith((".icd", "/.info/version")) or "/ld.so.conf.d/" in path:
+        return True
+    if path.startswith("/usr/share/modulefiles/"):
         return True
     return path.startswith("/etc/") and path.endswith(".conf")  # ld.so.conf may include it
 
@@ -59,7 +62,7 @@ def examine_stream(entry: Entry, stream: Readable) -> Entry:
     if entry.path.endswith(KPACK_SUFFIX):
         return structs.replace(entry, kpack=kpack.read_table(head, stream, entry.size))
     if not is_host_binary(head):
-        return _with_text(entry, head)
+        return examine_text(entry, head)
     with seekable_copy(head, stream, entry.size) as copy:
         return _with_elf(entry, copy)
 
@@ -73,6 +76,12 @@ def examine_file(entry: Entry, file: IO[bytes]) -> Entry:
     return _with_elf(entry, file) if is_host_binary(head) else _with_text(entry, head)
 
 
+def examine_text(entry: Entry, head: bytes) -> Entry:
+    if mentions := mentions_in(entry.path, head):
+        entry = structs.replace(entry, mentions=mentions)
+    return _with_text(entry, head)
+
+
 def _with_elf(entry: Entry, file: IO[bytes]) -> Entry:
     from rocmpack.formats.elf.binary import read_facts
 
@@ -83,7 +92,7 @@ def _with_elf(entry: Entry, file: IO[bytes]) -> Entry:
 def _with_text(entry: Entry, head: bytes) -> Entry:
     if is_read_as_text(entry.path):
         return structs.replace(entry, text=_text(head))
-    if entry.mode & 0o111:
+    if entry.mode & 0o111 and head.startswith(b"#!"):
         return structs.replace(entry, interpreter=interpreter_of(_text(head)))
     return entry
 

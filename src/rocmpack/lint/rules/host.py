@@ -36,6 +36,8 @@ def no_loader_entry(contents: Contents) -> Problems:
 
     Programs link, and then do not start.
     """
+    if contents.recipe.prefix:  # its modulefile has them
+        return
     exported = contents.exported
     reached = {basename(path) for path, _ in contents.library_names if parent(path) in exported}
     for directory, names in sorted(contents.public.items()):
@@ -76,7 +78,8 @@ def missing_icd(contents: Contents) -> Problems:
     AMD writes that file from an install script.
     """
     driver = driver_among(contents.library_names)
-    if driver and not any("libamdocl" in name for name in contents.icds.values()):
+    is_named = any("libamdocl" in name for name in contents.icds.values())
+    if driver and not is_named and not contents.recipe.prefix:
         message = f"no file in {VENDORS} names {shown(driver)}"
         yield Problem(basename(driver), message, f"write {driver} into {VENDORS}/amdocl64.icd")
 
@@ -103,7 +106,7 @@ def duplicate_icd(contents: Contents) -> Problems:
 def missing_gpu_ids(contents: Contents) -> Problems:
     """A binary reads the table of GPU names where AMD's driver keeps it, and nothing is there."""
     readers = [entry.path for entry, elf in contents.binaries if AMD_GPU_IDS in elf.opens]
-    if readers and not contents.tree.get(AMD_GPU_IDS):
+    if readers and not contents.tree.get(AMD_GPU_IDS) and not contents.recipe.prefix:
         message = f"{AMD_GPU_IDS} is read by {paths(readers)}"
         yield Problem(AMD_GPU_IDS, message, f"link it to {SYSTEM_GPU_IDS}")
 

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rocmpack.lint.contents import Contents
+from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Finding, Problem, Problems, blind_spot, rule
 from rocmpack.lint.rules.unmatched import exists_in
 from rocmpack.messages import nearest, printable, some
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.uses import Uses
 from rocmpack.recipe.schema import Waiver
+from rocmpack.system.distros import is_provided
 from rocmpack.system.loader import Loader
-from rocmpack.system.outside import for_requirement
-from rocmpack.tree.paths import basename, parent, shown
+from rocmpack.system.outside import for_requirement, is_optional_link
+from rocmpack.tree.paths import basename, installed, parent, shown
 from rocmpack.tree.patterns import matches_any
 from rocmpack.tree.tree import Tree
 
@@ -24,7 +25,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 @rule("unmet-expectation", "error", "recipe")
 def unmet_expectation(plan: Plan) -> Problems:
-    """A library or path under `[expect]` does not resolve with the runtime package alone."""
+    """A library or path under `[expect]` does not resolve with the runtime package alone.
+
+    A library or a program must also find all that it links, whether or not that is waived.
+    """
     expect = plan.recipe.expect
     if not expect.libraries and not expect.paths:
         return
@@ -35,7 +39,8 @@ def unmet_expectation(plan: Plan) -> Problems:
         "rocmpack why tells what became of it"
     )
     for name in expect.libraries:
-        if uses.libraries([name]):
+        if found := uses.libraries([name]):
+            yield from _unloadable(plan, uses, name, found[-1])
             continue
         offered = [path for path in uses.library_names if parent(path) in plan.loader_directories]
         message = f"{name} does not load with runtime alone"
@@ -43,8 +48,26 @@ def unmet_expectation(plan: Plan) -> Problems:
             message += f"; {close} does"
         yield Problem(name, message, hint)
     for path in expect.paths:
-        if not exists_in(runtime, path):
+        if exists_in(runtime, path):
+            yield from _unloadable(plan, uses, path, runtime.route(installed(path)).end)
+        else:
             yield Problem(path, f"{shown(path)} does not exist with runtime alone", hint)
+
+
+def _unloadable(plan: Plan, uses: Uses, name: str, path: str) -> Problems:
+    binary = uses.tree.get(path)
+    misses = uses.loader.load(binary).misses if binary and binary.elf else []
+    misses = [miss for miss in misses if not is_provided(miss.name, plan.recipe.sonames)]
+    misses = [miss for miss in misses if not is_optional_link(miss.requester.path, miss.name)]
+    if misses:
+        needer = shown(misses[0].requester.path)
+        lacked = paths(miss.name for miss in misses)
+        message = f"{printable(name)} does not load, since {needer} needs {lacked}"
+        hint = (
+            "use a release in which it loads, name the package that has that under [sonames], "
+            "or remove the expectation if the application can do without"
+        )
+        yield Problem(name, message, hint)
 
 
 @rule("unaccounted-script", "warning", "recipe")
@@ -127,9 +150,3 @@ def symbols(contents: Contents) -> Iterator[str]:
 def install_scripts(contents: Contents) -> Iterator[str]:
     if contents.rpms and not contents.packages:
         yield "what AMD's install scripts add, such as a loader entry and the ICD file"
-
-
-@blind_spot("recipe")
-def edits(plan: Plan) -> Iterator[str]:
-    if any(plan.release.is_in(edit.releases) for edit in plan.recipe.edit):
-        yield "whether each [[edit]] finds its text; stage and the build fail if one does not"

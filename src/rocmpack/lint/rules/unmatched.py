@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TypeVar
 
-from rocmpack.lint.rule import Problem, Problems, rule
+from rocmpack.lint.contents import paths
+from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import printable
-from rocmpack.plan.edits import ReplaceText
+from rocmpack.plan.classify import REPLACED
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import Ranged, in_force
 from rocmpack.tree.paths import installed, shown, within
@@ -61,7 +62,7 @@ def _unmatched_names(plan: Plan) -> Iterator[tuple[str, str]]:
             if not any(matches_any(name, [glob]) for name in plan.lock.pins.main.skipped):
                 yield "skip", glob
     for claim, item in plan.unmatched_claims:
-        if not claim.inherited:
+        if not claim.inherited or item == claim.name:  # then an earlier claim took its files
             yield "[[package]]", item
 
 
@@ -75,15 +76,38 @@ def _absent(table: str, patterns: Iterable[str], index: PathIndex) -> list[tuple
 
 @rule("fruitless-edit", "error", "recipe")
 def fruitless_edit(plan: Plan) -> Problems:
-    """An `[[edit]]` names no file, so it will find nothing to replace, and the build will fail.
+    """An `[[edit]]` will find nothing to replace, or will find it in a binary, so the build fails.
 
-    Whether a file holds the text is seen only by `stage` and the builds, which read it.
+    `bump` tries each edit on the files, and the lock holds what it found.
     """
-    for edit in plan.edits.in_order:
-        if isinstance(edit, ReplaceText) and not edit.paths:
-            text = printable(edit.old)
-            hint = "correct its paths, remove it, or limit it to other releases"
+    hint = "correct it, remove it, or limit it to other releases"
+    for edit in plan.edits.asked:
+        text = printable(edit.old)
+        if not edit.paths:
             yield Problem(text, f"the [[edit]] of {text} names no file of {plan.release}", hint)
+        elif edit.found and not edit.found.holders:
+            yield Problem(text, f"the [[edit]] of {text} finds none in {paths(edit.paths)}", hint)
+        elif edit.found and edit.found.binaries:
+            message = f"the [[edit]] of {text} would change a binary: {paths(edit.found.binaries)}"
+            yield Problem(text, message, "narrow its paths to text files")
+
+
+@blind_spot("recipe")
+def edits(plan: Plan) -> Iterator[str]:
+    if any(edit.found is None for edit in plan.edits.asked):
+        yield "whether each [[edit]] finds its text; the next bump adds that to the lock"
+
+
+@rule("replaced-directory", "warning", "recipe")
+def replaced_directory(plan: Plan) -> Problems:
+    """A `[[link]]` takes the place of a directory, and the files in that are left out."""
+    hint = "[[move]] them to where the link leads, or drop them with a [[rule]]"
+    files = [gone for gone in plan.dropped if gone.entry.kind != "dir"]
+    replaced = [file.entry.path for file in files if file.rule == REPLACED]
+    for link in in_force(plan.recipe.link, plan.release):
+        inside = installed(link.path) + "/"
+        if lost := [path for path in replaced if path.startswith(inside)]:
+            yield Problem(link.path, f"the link {shown(link.path)} displaces {paths(lost)}", hint)
 
 
 def exists_in(tree: Tree, pattern: str) -> bool:
