@@ -268,6 +268,10 @@ def test_example_of_the_manual(project, signer, gcc):
     assert (project.out / "PKGBUILD").read_text() == host_before
     assert "pkgrel=2" in (extras / "PKGBUILD").read_text()
 
+    packages = json.loads(project.run("sbom").stdout)["metadata"]["component"]["components"]
+    versions = {package["properties"][0]["value"]: package["version"] for package in packages}
+    assert versions == {"my-rocm-bin": "10.1.0-1", "my-rocm-extras-bin": "10.1.0-2"}
+
     root = project.base / "root"
     for out in (project.out, extras):
         pacman_install(root, *build_arch(out, project.base / out.name))

@@ -1,9 +1,9 @@
 """A CycloneDX bill of materials: the packages, and the archives that they are made from."""
 
 import json
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from rocmpack.lock.pins import Pin, Pins
+from rocmpack.lock.pins import Pin, PinnedSource, Pins
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.system import spdx
@@ -38,13 +38,15 @@ def sbom(plan: Plan) -> str:
 
 
 def _package_component(package: Package, plan: Plan) -> Component:
+    build = plan.build_of(package.name)
     return {
         "type": "library",
         "bom-ref": _reference(package.name),
         "name": package.name,
-        "version": str(plan.build_of(package.name).version),
+        "version": str(build.version),
         "description": package.description,
         "licenses": _licences(spdx.conjunction(list(package.licences))),
+        "properties": [{"name": "rocmpack:pkgbase", "value": build.pkgbase}],
     }
 
 
@@ -77,7 +79,7 @@ def _archive_component(pin: Pin, pins: Pins) -> Component:
 
 
 def _purl(pin: Pin, pins: Pins) -> str:
-    named = f"amd/{quote(pin.name)}@{quote(_version(pin))}"
+    named = f"{_vendor(pins.source_of(pin.name))}/{quote(pin.name)}@{quote(_version(pin))}"
     if pin.filename.endswith(".rpm"):
         architecture = "noarch" if pin.filename.endswith(".noarch.rpm") else "x86_64"
         return f"pkg:rpm/{named}?arch={architecture}"
@@ -86,6 +88,13 @@ def _purl(pin: Pin, pins: Pins) -> str:
         return f"pkg:deb/{named}?arch={architecture}"
     address = quote(_url(pin, pins), safe=":")
     return f"pkg:generic/{named}?checksum=sha256:{pin.sha256}&download_url={address}"
+
+
+def _vendor(source: PinnedSource) -> str:
+    """A named source need not be AMD's."""
+    host = urlsplit(source.url).hostname or ""
+    is_amds = not source.name or host.endswith((".amd.com", ".radeon.com"))
+    return "amd" if is_amds else quote(host)
 
 
 def _version(pin: Pin) -> str:
