@@ -1,11 +1,13 @@
 import os
+import re
 import shutil
 
 import pytest
 import yaml
 
-from rpmkit import Rpm, link
+from rpmkit import Rpm, library, link
 from support.bot import BRANCH, WORKFLOW, Forge
+from support.needing import need
 from support.project import LICENCE, of_release
 from support.tools import run
 from tarkit import Tarball
@@ -156,6 +158,21 @@ def test_result_of_the_test_is_in_the_pull_request(project, forge, answer, statu
     assert f"{heading}:\n\n    {answer[1]}\n" in forge.pull_requests[0]["body"]
 
 
+def test_real_test_runs_on_what_was_bumped(project, forge, gcc):
+    need("bwrap")
+    loads = {"lib/libsound.so.1": library("libsound.so.1")}
+    release(project, "6.2", loads)
+    forge.run_bot(test=None)
+    assert re.search(
+        r"rocmpack test for trial-bin:\n.*passed", forge.pull_requests[0]["body"], re.S
+    )
+
+    unbound = library("libunbound.so.1", source="int gone(void); int use(void) { return gone(); }")
+    release(project, "6.3", loads | {"lib/libunbound.so.1": unbound})
+    forge.run_bot(status=1, test=None)
+    assert "undefined symbol: gone" in forge.pull_requests[0]["body"]
+
+
 def test_recipes_take_the_disk_in_turn_and_one_that_fails_stops_no_other(project):
     project.publish(*(Rpm(name, LICENCE) for name in ("first", "lost", "second")))
     for name in ("first", "lost", "second"):
@@ -171,6 +188,17 @@ def test_recipes_take_the_disk_in_turn_and_one_that_fails_stops_no_other(project
     [request] = forge.pull_requests
     assert "rocmpack bump 6.2.0 failed for lost-bin" in request["body"]
     assert "Update second-bin" in request["body"]
+
+
+def test_pull_request_has_every_pkgbase(project):
+    tables = '[[package]]\nname = "more-bin"\npaths = ["share/more"]\nseparate = true'
+    project.bump(Rpm("part", LICENCE), Rpm("more", {"share/more": "a"}), tables=tables)
+    forge = Forge(project)
+    more = of_release("6.2", "more", {"share/more": "b"})
+    project.publish(of_release("6.2", "part", LICENCE), more, release="6.2")
+    forge.run_bot()
+    assert "pkgver=6.2.0" in forge.git("show", f"{BRANCH}:out/more-bin/PKGBUILD")
+    project.run("lint", cwd=forge.clone("--branch", BRANCH))
 
 
 def test_new_date_of_a_tarball_is_recorded_once(project, server):
