@@ -247,9 +247,6 @@ class Lock(Struct, frozen=True):
     def release(self) -> Release:
         return parse_release(self.pins.release)
 
-    def with_next_pkgrel(self, reason: str = "") -> "Lock":
-        return self.with_pkgrel(self.pins.pkgrel + 1, reason or "Rebuild")
-
     def with_pkgrel(self, pkgrel: int, reason: str = "") -> "Lock":
         if pkgrel == self.pins.pkgrel:
             reason = reason or self.pins.reason

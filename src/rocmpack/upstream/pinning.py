@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from msgspec import structs
 
@@ -22,13 +21,11 @@ from rocmpack.upstream.transport.gather import Gatherer, Scanned, Wanted
 
 
 class Pinning:
-    def __init__(
-        self, recipe: Recipe, selection: Selection, _: object = None, gatherer: Any = None
-    ) -> None:
+    def __init__(self, recipe: Recipe, selection: Selection, gatherer: Gatherer) -> None:
         self.notes: list[str] = []
         self._recipe = recipe
         self._selection = selection
-        self._gatherer: Gatherer = gatherer
+        self._gatherer = gatherer
         self._completion = Completion(recipe, selection)
         self._archives: dict[str, Scanned] = {}
         self._earlier: dict[str, Pin] = {}  # the tarballs that are pinned already, by name
