@@ -7,6 +7,7 @@ import yaml
 
 from rpmkit import Rpm, library, link
 from support.bot import BRANCH, WORKFLOW, Forge
+from support.gpu import library_for
 from support.needing import need
 from support.project import LICENCE, of_release
 from support.tools import run
@@ -171,6 +172,13 @@ def test_real_test_runs_on_what_was_bumped(project, forge, gcc):
     release(project, "6.3", loads | {"lib/libunbound.so.1": unbound})
     forge.run_bot(status=1, test=None)
     assert "undefined symbol: gone" in forge.pull_requests[0]["body"]
+
+
+def test_gpu_to_test_is_one_that_every_library_has(project, forge, gcc):
+    targets = {"librocblas.so.4": ("gfx1030", "gfx1100"), "librocfft.so.0": ("gfx1030", "gfx90a")}
+    release(project, "6.2", {f"lib/{name}": library_for(name, *targets[name]) for name in targets})
+    forge.run_bot()
+    assert forge.test_calls[0][0] == ["--recipe", "trial-bin", "--gfx", "gfx1030"]
 
 
 def test_recipes_take_the_disk_in_turn_and_one_that_fails_stops_no_other(project):
