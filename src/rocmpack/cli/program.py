@@ -20,7 +20,7 @@ from rocmpack.repo.journal import transaction
 
 # The commands, by the module of `cli` that has them.
 _COMMANDS = {
-    "archives": ("cache",),
+    "archives": ("cache", "outdated"),
     "checking": ("lint", "explain"),
     "machine": ("doctor", "needs", "gpus"),
     "pinning": ("bump", "demo"),
@@ -29,7 +29,6 @@ _COMMANDS = {
     "staging": ("extract", "stage"),
     "starting": ("init",),
     "trial": ("test",),
-    "watching": ("outdated",),
 }
 _MODULES = {name: module for module, names in _COMMANDS.items() for name in names}
 _DONE = (0, 1)

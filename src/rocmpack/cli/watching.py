@@ -1,3 +1,0 @@
-"""outdated."""
-
-from rocmpack.cli.archives import outdated as outdated
