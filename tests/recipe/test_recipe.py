@@ -62,6 +62,7 @@ MISTAKES = [
     (tables("[slim]\nprune_libraries = true"), "no GPU is named", "gfx ="),
     (tables('[[file]]\npath = "../../x"\ntext = ""'), "not a plain path", "without . or .."),
     (tables('[[file]]\npath = "bin/"\ntext = ""'), "a directory's path", "add the file's name"),
+    (tables('[[link]]\npath = "lib/"\ntarget = "a"'), "'lib/' is a directory's", "the slash"),
     (tables('[[file]]\npath = "{pkgver}"\ntext = ""'), "{pkgver} is an unknown", "{{pkgver}}"),
     (tables('[[link]]\npath = "a"\ntarget = "b"\n' * 2), "2 tables make a", "keep one"),
     (tables('[[file]]\npath = "x"'), "text is missing", "or source"),

@@ -72,7 +72,7 @@ _METADATA = (*schema.ArchAdditions.__struct_fields__, *schema.RpmAdditions.__str
 _TIDY: dict[str, Callable[[str], str]] = {
     **dict.fromkeys((*_CHOICES, "extends"), lambda word: word.strip().lower()),
     **dict.fromkeys((*_PROSE, *_METADATA, "name", "sources"), one_line),
-    **dict.fromkeys(("path", "from", "to"), lambda path: path.rstrip("/")),
+    **dict.fromkeys(("from", "to", "export"), lambda path: path.rstrip("/")),
     "add_to_path": lambda path: path.strip().rstrip("/").removeprefix(f"{PREFIX}/"),
     "fingerprint": lambda text: text.replace(" ", "").upper(),
     "licences": lambda text: spdx.canonical(text) or text,
@@ -141,10 +141,9 @@ def _tidied_table(table: Document) -> Document:
     match table:
         case {"path": str(path), "source": str(source)}:  # a [[file]] that is copied
             tidy.setdefault("text", "")
-            if path.endswith("/"):
-                tidy["path"] = path + basename(source)
-        case {"path": str(path), "text": _}:  # a closing slash is a mistake to be named
-            tidy["path"] = path
+            tidy["path"] = path + basename(source) if path.endswith("/") else path
+        case {"to": str(path)} if path.endswith("/"):
+            tidy["_into"] = True
     return tidy
 
 

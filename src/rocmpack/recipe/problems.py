@@ -207,6 +207,8 @@ def _placeholder_problems(recipe: Recipe) -> Problems:
 
 def _path_problems(recipe: Recipe) -> Problems:
     for path in _plain_paths(recipe):
+        if path.endswith("/"):
+            yield f"{path!r} is a directory's path", "add the file's name, or remove the slash"
         components = set(path.removeprefix("/").split("/"))
         if "\0" in path or len(path) > MAX_PATH or components & {"", ".", ".."}:
             hint = "write it from the prefix or from /, without . or .."
@@ -233,8 +235,6 @@ def _pattern_problems(recipe: Recipe) -> Problems:
 
 def _file_problems(recipe: Recipe) -> Problems:
     for file in recipe.file:
-        if file.path.endswith("/"):
-            yield f"the file {file.path} has a directory's path", "add the file's name to it"
         if file.placeholders and file.source:
             hint = "put its content in text, or remove placeholders"
             yield f"the file {file.path} is copied as it is, so it can have no placeholders", hint

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct, field, structs
 
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import ArchiveFormat, Half, Role
-from rocmpack.tree.paths import PREFIX, parent
+from rocmpack.tree.paths import PREFIX, basename, parent
 from rocmpack.tree.patterns import matches_any
 
 Names = Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -121,6 +121,13 @@ class RoleRule(Ranged, frozen=True):
 class Move(Ranged, frozen=True):
     source: str = field(name="from")
     to: str
+    into: bool = field(default=False, name="_into")  # `to` was typed with a closing slash
+
+    def destination(self, is_directory: bool) -> str:
+        """A file goes into `bin/`. A directory is merged with it."""
+        if self.into and not is_directory:
+            return f"{self.to}/{basename(self.source)}"
+        return self.to
 
 
 class File(Ranged, frozen=True):
@@ -296,13 +303,14 @@ class Recipe(Table, frozen=True):
 
     @property
     def stamped(self) -> "Recipe":
-        """What the stamps in `out/` hold a digest of. They have never held overridden tables."""
+        """What the stamps in `out/` hold a digest of. Released ones lack what this leaves out."""
         recipe = self.written or self
         lists = {
             key: tuple(table for table in getattr(recipe, key) if not table.overridden)
             for key in ("file", "link", "package")
         }
-        return structs.replace(recipe, **lists)
+        moves = tuple(structs.replace(move, into=False) for move in recipe.move)
+        return structs.replace(recipe, move=moves, **lists)
 
     def values_at(self, release: Release) -> dict[str, str]:
         return name_values(self.name) | release_values(release)

@@ -11,7 +11,8 @@ from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.messages import counted, some
 from rocmpack.recipe.document import Document, one_line
 from rocmpack.recipe.standalone import as_toml
-from rocmpack.system.relations import Version
+from rocmpack.system import officials
+from rocmpack.system.relations import Version, related_name
 from rocmpack.system.release import Release
 from rocmpack.takeover.files import carry_files, directories_that_become_links
 from rocmpack.takeover.packages import Packages, recipe_takes
@@ -124,6 +125,9 @@ def _left_behind(pkgbuild: Pkgbuild, sources: Sources) -> Iterator[str]:
     for name, reason in _NOT_CARRIED.items():
         if any(value and is_known(value) for value in pkgbuild.everywhere(name)):
             yield f"{name}: {reason}"
+    provides = set(map(related_name, pkgbuild.everywhere("provides")))
+    if official := sorted(provides & officials.arch().packages.keys()):
+        yield f"provides: {some(official)} (each is derived from its files; export names any loss)"
     yield "the checksums: bump pins the files afresh, so compare the new sums with the old"
     if any("unsigned" in table for table in sources.main):
         yield "signatures: AMD did not sign these rpms, so the source is unsigned"
