@@ -70,7 +70,9 @@ def test_files_are_known_as_another_gpus_by_their_path(project):
 def test_tools_keep_their_test_kernels_when_gpus_get_packages(project):
     files = DATA | {"share/roctracer/gfx90a_copy.hsaco": ""}
     project.bump(files, tables='[[package]]\nname = "trial-{gpu}-bin"\nper = "gfx"')
-    assert project.staged("--devel").keys() & files == {"share/roctracer/gfx90a_copy.hsaco"}
+    assert "share/roctracer/gfx90a_copy.hsaco" in project.staged(
+        "--devel", "--package=trial-gfx906-bin"
+    )
 
 
 def test_per_gpu_rpms_leave_the_sources(project):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rpmkit import library, program
+from rpmkit import executable, library, program
 from support.project import FORMATS
 
 pytestmark = pytest.mark.usefixtures("gcc")
@@ -51,3 +51,15 @@ def test_prefix_of_its_own_is_staged_there_with_its_modules_settings(project):
 
     (project.root / "root/opt/releases/6.1.0/share/old").mkdir()
     assert "share/old" in project.refused("stage", "root")
+
+
+def test_compiler_and_headers_bring_what_they_need_of_the_distro(project):
+    files = {
+        "bin/hipcc": executable("#!/usr/bin/perl\n"),
+        "include/hsa/hsa.h": "#include <libdrm/amdgpu.h>\n",
+    }
+    project.bump_tarball(files)
+    assert "perl" in installs(project, project.name)
+    assert "libdrm-dev" not in installs(project, project.name)
+    assert "libdrm-dev" in installs(project, "trial-devel-bin")
+    assert "g++" in project.run("stage", "root").stdout

@@ -26,9 +26,16 @@ _PLAIN_PATH = re.compile(r"[\w./+,=:@~][\w./+,=:@~-]*", re.ASCII)
 
 def containerfile(plan: Plan, names: Sequence[str], target: str, is_archive: bool) -> Iterator[str]:
     needs = [plan.packages[name].needs for name in names]
+    to_build = [provider for need in needs for provider in need.to_build]
+    has_devel = any(plan.packages[name].kind == "devel" for name in names)
     yield "# The system packages. Keep the line for your base image."
     for distro in _INSTALLERS:
-        yield from _installation(distro, _providers(plan, needs, distro))
+        required = _providers(plan, needs, distro)
+        to_compile = {provider.fedora: provider.on(distro) for provider in to_build}
+        yield from _installation(distro, required | to_compile if has_devel else required)
+        optional = sorted(set(to_compile.values()) - {"", *required.values()})
+        if optional and not has_devel:
+            yield f"# To compile there too, add: {' '.join(optional)}"
     verb, source = ("ADD", target) if is_archive else ("COPY", target.rstrip("/") + "/")
     operands = f"{source} /" if _PLAIN_PATH.fullmatch(source) else json.dumps([source, "/"])
     yield f"{verb} {operands}"
@@ -75,18 +82,20 @@ def _providers(plan: Plan, needs: list[Dependencies], distro: str) -> dict[str, 
         for interpreter in dependencies.interpreters:
             providers[interpreter.arch] = interpreter.on(distro)
         for package in dependencies.required:
-            providers |= _named_provider(package, distro)
+            providers |= _named_provider(package, distro, dependencies.to_build)
     return providers
 
 
-def _named_provider(package: DistroPackage, distro: str) -> dict[str, str]:
+def _named_provider(
+    package: DistroPackage, distro: str, known: Sequence[Provider]
+) -> dict[str, str]:
     """Only Arch's and Fedora's names are given, so the others' go by the table of libraries."""
     name = package.arch if distro == "arch" else package.fedora
     if not name:
         return {}
     if distro in ("arch", "fedora"):
         return {name: name}
-    for provider in distros().libraries:
+    for provider in (*known, *distros().libraries):
         if provider.fedora == name:
             return {name: provider.on(distro)}
     return {name: name if distro == "el" else ""}

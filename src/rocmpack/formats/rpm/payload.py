@@ -12,6 +12,7 @@ from msgspec import structs
 from rocmpack.formats.codec import Decompressed
 from rocmpack.formats.elf.examine import examine_stream, is_read_as_data, may_hold_facts
 from rocmpack.formats.limits import MAX_PATH, check_unpacked_size
+from rocmpack.formats.mentions import is_build_file
 from rocmpack.formats.rpm.header import Header, Member, read_header
 from rocmpack.formats.streams import CHUNK, Content, Readable, Ticking, read_exactly
 from rocmpack.lock.scan import Scan
@@ -156,6 +157,8 @@ def _examined(file: IO[bytes], header: Header, tick: Callable[[], None]) -> Iter
 
 def _worth_reading(member: Member) -> bool:
     entry, file_class = member
+    if entry.kind == "file" and is_build_file(entry.path):
+        return True
     if file_class.startswith("ELF"):
         return "x86-64" in file_class and "relocatable" not in file_class
     return may_hold_facts(entry) and (file_class != "data" or is_read_as_data(entry.path))
