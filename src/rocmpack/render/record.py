@@ -7,7 +7,7 @@ those that users have. So a new field needs a default.
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import PackageFormat
 from rocmpack.render.arch import distro_depends
 from rocmpack.render.metadata import metadata_of
+from rocmpack.system.officials import amds_releases
 from rocmpack.system.relations import Version
+from rocmpack.system.release import parse_release
 from rocmpack.tree.entry import is_licence_text, soname_of
 from rocmpack.tree.paths import PREFIX, basename, parent, shown
 from rocmpack.tree.tree import library_names
@@ -177,13 +179,22 @@ def _fields(plan: Plan) -> Fields:
     fields: Fields = {name: {} for name in plan.packages}
     for package_format in plan.recipe.formats:
         for name in plan.packages_in(package_format):
+            described = structs.asdict(getattr(metadata[name], package_format))
             version = plan.build_of(name).version
-            for key, value in structs.asdict(getattr(metadata[name], package_format)).items():
-                items = [value] if isinstance(value, str) else value
-                if key != "name":
-                    items = [without_version(item, version) for item in items if item]
-                fields[name][f"{package_format}.{key}"] = items
+            for key, value in described.items():
+                fields[name][f"{package_format}.{key}"] = _items(key, value, version)
     return fields
+
+
+def _items(key: str, value: str | Sequence[str], version: Version) -> list[str]:
+    items = [value] if isinstance(value, str) else list(value)
+    if key == "name":
+        return items
+    if key == "conflicts":  # those with each of AMD's releases are the same in every version
+        fixed = set(amds_releases(parse_release(version.version))) - {"rocm-core"}
+        items = [item for item in items if item not in fixed]
+    items = [without_version(item, version) for item in items if item]
+    return list(map(_digest, items)) if key.startswith("script") else items
 
 
 def _payload(plan: Plan) -> Payload:

@@ -12,7 +12,7 @@ from rocmpack.system.officials import arch
 from rocmpack.system.relations import Version
 
 ARROW = " -> "
-_OTHER_KEYS = ("description", "replaces", "obsoletes", "groups", "backup", "message")
+_OTHER_KEYS = ("description", "replaces", "obsoletes", "groups", "backup", "script", "scripts")
 WIDTH = 100
 HEIGHT = 24
 _LABEL_COLUMNS = 19
