@@ -182,6 +182,27 @@ def test_trial_that_was_never_committed_needs_no_higher_version(project, clone):
     assert committed(project, clone) == ALWAYS
 
 
+@pytest.mark.parametrize(
+    "tables", ["[devel]\nmerge = true", '[[package]]\nname = "part-bin"\npaths = ["share/a"]']
+)
+def test_published_package_that_the_lock_never_knew_stops_the_export(project, tables):
+    project.bump({"include/a.h": "", "share/a": "", "share/b": ""})
+    clone = clone_from_aur(project)
+    export_and_commit(project, clone)
+    project.write_recipe(["part"], tables)
+    project.run("render")
+    project.run("render", "--next-release")
+    said = refused(project, clone)
+    assert "forgotten-package" in said
+
+    advice = said[said.index("[follows]") : said.index("to publish")]
+    project.write_recipe(["part"], f"{tables}\n{advice}")
+    for arguments in ([], ["--next-release"]):
+        project.run("render", *arguments)
+        export_and_commit(project, clone)
+        assert "replaces = trial-" in (clone / ".SRCINFO").read_text()
+
+
 def test_new_maintainer_needs_no_higher_version(project, clone):
     export_and_commit(project, clone)
     project.write_recipe(["part"], EXTRAS, top='maintainer = "Another"')

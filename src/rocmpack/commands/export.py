@@ -17,6 +17,7 @@ from rocmpack.lint.rules.repository import INPUTS
 from rocmpack.messages import RocmpackError, printable
 from rocmpack.plan.builds import Build
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.succession import remembering
 from rocmpack.recipe.schema import PackageFormat
 from rocmpack.recipe.standalone import IN_CLONE, PREFACE, standalone_text
 from rocmpack.render.files import render_builds
@@ -34,6 +35,7 @@ from rocmpack.repo.published import (
     pkgbase_in,
     published_in,
     record_of_clones,
+    shipped_in,
     written_in,
 )
 from rocmpack.repo.workspace import Workspace
@@ -78,7 +80,9 @@ def export(
     before = record_of_clones(workspace, plan.recipe.name, published.values())
     findings = judge_plan(plan, checkout).findings
     if before:
-        findings += judge_upgrade(Upgrade(before, record, is_export=True), plan)
+        to_carry = remembering(plan, shipped_in(before), ()).lock.pins.earlier
+        upgrade = Upgrade(before, record, is_export=True, to_carry=to_carry)
+        findings += judge_upgrade(upgrade, plan)
     _refuse_findings(findings, package_format, plan)
 
     preface = _preface(workspace)

@@ -195,13 +195,15 @@ def _followed_by(plan: Plan, past: Past) -> Past:
 
 
 def _remembering(plan: Plan, published: Record | None) -> Plan:
-    shipped = shipped_in(published) if published else []
+    takeover = followed(plan.recipe)
     if published and published.payload:
-        return remembering(plan, shipped, published.earlier)
-    # No record tells what the lock knew then. It was all but what a trial has added since.
-    last = published or followed(plan.recipe)
-    earlier = [old for old in plan.lock.pins.earlier if not last or old.version != last.version]
-    return remembering(plan, shipped, earlier)
+        earlier = list(published.earlier)
+    else:  # no record tells what the lock knew then: all but what a trial has added since
+        last = published or takeover
+        earlier = [old for old in plan.lock.pins.earlier if not last or old.version != last.version]
+    if published and takeover and takeover.version != published.follows:  # it has come later
+        earlier += remembering(plan, [], ()).lock.pins.earlier
+    return remembering(plan, shipped_in(published) if published else [], earlier)
 
 
 def _record(plan: Plan, checkout: Checkout, past: Past) -> Record:

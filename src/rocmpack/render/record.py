@@ -103,6 +103,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     fields: Fields
     prefix: str = PREFIX
     earlier: tuple[Earlier, ...] = ()  # what the lock remembered then
+    follows: str = ""  # the version in the recipe's [follows], which `earlier` accounts for
     payload: Payload | None = None  # None where there is only a .SRCINFO or a spec to go by
 
     @property
@@ -142,6 +143,7 @@ def record_of(plan: Plan, rendered: Mapping[str, Files]) -> Record:
         fields=_fields(plan),
         prefix=plan.recipe.prefix_at(plan.release),
         earlier=plan.lock.pins.earlier,
+        follows=plan.recipe.follows.version if plan.recipe.follows else "",
         payload=_payload(plan),
     )
 

@@ -139,13 +139,9 @@ def stored_in(files: Files) -> Record | None:
     """The record, unless the files beside it have changed since, as under an older rocmpack."""
     stored = _decoded(files.get(RECORD))
     written = written_in(files)
-    if not (stored and written and stored.recipe == written.recipe):
-        return None
-    build = written.builds[written.recipe]
-    is_same = stored.version == build.version and not build.differs_from(
-        stored.builds[stored.recipe]
-    )
-    return stored if is_same else None
+    if stored and written and stored.recipe == written.recipe and _agrees(stored, written):
+        return stored
+    return None
 
 
 def written_in(files: Files) -> Record | None:
@@ -168,7 +164,7 @@ def written_in(files: Files) -> Record | None:
 def pkgbase_in(files: Files) -> str:
     specs = [name.removesuffix(".spec") for name in files if name.endswith(".spec")]
     text = files.get(".SRCINFO", files.get("PKGBUILD", b"")).decode("utf-8-sig", errors="replace")
-    named = re.search(r"^[ \t]*pkgbase ?= ?([\w@.+-]+)", text, re.MULTILINE)
+    named = re.search(r"""^[ \t]*pkg(?:base|name) ?=[ ("']*([\w@.+-]+)""", text, re.MULTILINE)
     return named[1] if named else min(specs, default="")
 
 
@@ -216,11 +212,15 @@ def _record_in(files: Files, plan_then: Callable[[], Plan | None]) -> Record | N
     return written
 
 
-def _corrected(record: Record, written: Record) -> Record:
-    """A record, with one build as its own files have it."""
+def _agrees(record: Record, written: Record) -> bool:
     build = written.builds[written.recipe]
     recorded = record.builds.get(written.recipe)
-    if recorded and recorded.version == build.version and not build.differs_from(recorded):
+    return bool(recorded and recorded.version == build.version and not build.differs_from(recorded))
+
+
+def _corrected(record: Record, written: Record) -> Record:
+    """A record, with one build as its own files have it."""
+    if _agrees(record, written):
         return record
     builds = record.builds | written.builds
     fields = {
@@ -258,9 +258,8 @@ def _decoded(content: bytes | None) -> Record | None:
 def _is_kept_in_git(root: Path) -> bool:
     """A repository around it, such as one of a home directory, counts only if it has recipes."""
     with suppress(GitError):
-        return is_in_git(root) and (
-            (root / ".git").exists() or bool(git(root, "ls-files", "recipes"))
-        )
+        if is_in_git(root):
+            return (root / ".git").exists() or bool(git(root, "ls-files", "recipes"))
     return False
 
 
@@ -278,12 +277,9 @@ def _before_renaming(workspace: Workspace, plan: Plan, in_commit: Files) -> Reco
             records.append(_record_in(files, lambda: None))
         elif f"recipes/{name}.toml" in in_commit:
             records.append(record_at(root, name, "HEAD"))
-    records = [
-        record
-        for record in records
-        if record and record.prefix == plan.recipe.prefix_at(plan.release)
-    ]
-    return records[0] if len(records) == 1 else None
+    prefix = plan.recipe.prefix_at(plan.release)
+    alike = [record for record in records if record and record.prefix == prefix]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _is_hosts(files: Files, name: str) -> bool:
@@ -315,11 +311,11 @@ def _arch_fields(srcinfo: str, version: Version) -> Fields:
             section = sections[value] = defaultdict(list)
         else:
             section[key] += [without_version(value, version)] if value else []
-    return {
-        name: {"arch.name": [name]}
-        | {f"arch.{key}": own.get(key, base[key]) for key in _SRCINFO_KEYS}
-        for name, own in sections.items()
-    }
+    fields: Fields = {}
+    for name, own in sections.items():
+        fields[name] = {f"arch.{key}": own.get(key, base[key]) for key in _SRCINFO_KEYS}
+        fields[name]["arch.name"] = [name]
+    return fields
 
 
 def _rpm_names(spec: str, pkgbase: str) -> Iterator[tuple[str, str]]:

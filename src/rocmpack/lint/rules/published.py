@@ -1,8 +1,12 @@
 """Rules that compare what is rendered with what was published."""
 
+import json
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from rocmpack.lint.rule import Problem, Problems, rule
+from rocmpack.lock.published import Earlier
 from rocmpack.render.record import DIRECTORY, LINK, Payload, Record
 from rocmpack.system.relations import Version
 from rocmpack.tree.paths import with_ancestors
@@ -12,6 +16,7 @@ class Upgrade(Struct, frozen=True):
     before: Record
     after: Record
     is_export: bool = False  # until then, a change that lacks its pkgrel is work in progress
+    to_carry: Sequence[Earlier] = ()  # what a lock must remember, to follow the clone
 
 
 @rule("version-falls", "error", "history")
@@ -54,6 +59,28 @@ def unraised_version(upgrade: Upgrade) -> Problems:
             version = upgrade.after.builds[pkgbase].version
             message = f"{pkgbase} has changed, and {version} is published already"
             yield Problem(version, message, "run rocmpack render --next-release -m REASON")
+
+
+@rule("forgotten-package", "error", "history")
+def forgotten_package(upgrade: Upgrade) -> Problems:
+    """A package of the clone's last commit has ended or lost files to another, and the lock does
+    not know that it was published. Nothing would carry its users over.
+
+    `export` reports this, of a hand-written package or of a version that was never committed in
+    the packaging repository.
+    """
+    before, after = upgrade.before, upgrade.after
+    known = {old.name for old in after.earlier}
+    for old in upgrade.to_carry:
+        is_certain = before.payload or old.name not in after.fields
+        if is_certain and old.name not in known and old.name in before.fields:
+            packages = json.dumps(list(before.fields))
+            yield Problem(
+                old.name,
+                f"{old.name} {old.version} is published, and its users would not be carried over",
+                "add this to the recipe, then run rocmpack render:\n"
+                f'[follows]\nversion = "{before.version}"\npackages = {packages}',
+            )
 
 
 @rule("path-changed-kind", "error", "upgrade")
