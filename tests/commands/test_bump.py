@@ -238,3 +238,14 @@ def test_only_bump_refreshes_the_built_in_base(project, monkeypatch):
     project.run("bump", "6.1")
     assert (project.lock / "base.toml").read_text() == new
     assert "Newer words" in (project.out / "PKGBUILD").read_text()
+
+
+@pytest.mark.parametrize("command", [["bump", "6.1"], ["render"]])
+def test_new_edit_is_tried_on_the_real_file(project, command):
+    project.bump(PART)
+    edit = '[[edit]]\npaths = ["edited"]\nreplace = "{}"\nwith = "new"'
+    project.write_recipe(["part"], edit.format("absent"))
+    assert "fruitless-edit" in project.run(*command, status=1).stdout
+    project.write_recipe(["part"], edit.format("old"))
+    project.run(*command)
+    assert project.findings() == set()

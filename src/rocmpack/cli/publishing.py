@@ -101,6 +101,7 @@ def diff(reference: str, name: str | None, every: bool, form: str) -> None:
     help="Set pkgrel, to follow on from a package that is published already.",
 )
 @click.option("-m", "--message", "reason", metavar="REASON", help="Why, for the spec's changelog.")
+@options.cache
 def render(
     name: str | None, every: bool, next_release: bool, pkgrel: int | None, reason: str | None
 ) -> None:
@@ -113,11 +114,13 @@ def render(
         raise RocmpackError(message, "add --next-release or --pkgrel N")
 
     workspace = options.workspace()
+    results = []
     with workspace.writing():
-        results = [
-            rendering.render(workspace, chosen, next_release, pkgrel, _one_line(reason))
-            for chosen in workspace.selected(name, every)
-        ]
+        for chosen in workspace.selected(name, every):
+            plan = rendering.with_edits_tried(workspace.plan(chosen), options.cache_directory)
+            results.append(
+                rendering.render(workspace, plan, next_release, pkgrel, _one_line(reason))
+            )
     account.finish(results)
 
 

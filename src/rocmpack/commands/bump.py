@@ -1,6 +1,7 @@
 """Pinning a release: from a repository's index to a lock and the files in `out/`."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -20,6 +21,7 @@ from rocmpack.repo.output import STAMPS
 from rocmpack.repo.published import files_in, followed, written_in
 from rocmpack.repo.workspace import Workspace
 from rocmpack.report.changes import Changes, compare
+from rocmpack.staging.edited import with_edit_facts
 from rocmpack.system.relations import Version
 from rocmpack.system.release import parse_release
 from rocmpack.upstream.pinning import Pinning
@@ -57,7 +59,7 @@ def bump(workspace: Workspace, request: Request, gatherer: Gatherer) -> Rendered
     lock = structs.replace(lock, pins=check_pins(_following(lock.pins, old_pins)))
     replaced = _accept_republished(workspace, request, old_pins, lock, gatherer)
 
-    plan = make_plan(recipe, lock)
+    plan = with_edit_facts(make_plan(recipe, lock), partial(gatherer.pinned, lock.pins))
     if not request.allow_downgrade:
         _refuse_falling_version(workspace.out(recipe.name), plan, has_lock=old_pins is not None)
     added = _add_recipe(workspace, request)

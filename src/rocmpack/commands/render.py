@@ -1,6 +1,7 @@
 """From a recipe and its lock to the files in `out/`, offline. `bump` ends with the same steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -9,6 +10,7 @@ from rocmpack.commands.lint import judge_plan
 from rocmpack.lint.rule import Finding
 from rocmpack.lint.rules.published import pkgrel_after
 from rocmpack.lint.rules.repository import INPUTS, Checkout, shared_package_name, shared_prefix
+from rocmpack.lock.pins import Pin
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.builds import Build
 from rocmpack.plan.planner import Plan, make_plan
@@ -48,9 +50,8 @@ class Rendered(Struct, frozen=True):
 
 
 def render(
-    workspace: Workspace, name: str, next_release: bool, pkgrel: int | None, reason: str
+    workspace: Workspace, plan: Plan, next_release: bool, pkgrel: int | None, reason: str
 ) -> Rendered:
-    plan = workspace.plan(name)
     if pkgrel:
         highest = max(build.pkgrel for build in plan.builds.values())
         if pkgrel < highest:
@@ -58,6 +59,22 @@ def render(
             report(f"{fall}, so whoever has the higher one gets no upgrade")
         plan = _with_pkgrels(plan, dict.fromkeys(plan.builds, pkgrel), reason)
     return write_out(workspace, plan, rise=(reason or "Rebuild") if next_release else "")
+
+
+def with_edits_tried(plan: Plan, cache_directory: Callable[[], Path]) -> Plan:
+    """A new `[[edit]]` needs no `bump` as long as the cache has the archives with its files."""
+    if not (plan.edits.asked or plan.lock.pins.edits):
+        return plan
+    from rocmpack.staging.edited import with_edit_facts
+    from rocmpack.upstream.transport.cache import ARCHIVES, Cache
+
+    def cached(pins: list[Pin]) -> dict[str, Path] | None:
+        if not all(cache.has(pin.sha256) for pin in pins):
+            return None
+        return {pin.name: cache.path(ARCHIVES, pin.sha256) for pin in pins}
+
+    with closing(Cache(cache_directory())) as cache:
+        return with_edit_facts(plan, cached)
 
 
 def write_out(workspace: Workspace, plan: Plan, rise: str, lock_too: bool = False) -> Rendered:
@@ -120,9 +137,9 @@ def _floors(plan: Plan, past: Past) -> dict[str, int]:
     old = past.published if is_adopted and past.published else followed(plan.recipe)
     floors = {pkgbase: _pkgrel_above(old, build) for pkgbase, build in plan.builds.items()}
     if old and old.payload:
-        changed = _outline(plan, old).changed_since(old)
-        for pkgbase in floors.keys() - changed:
-            floors[pkgbase] -= 1
+        theirs = {pkgbase: max(floor - 1, 1) for pkgbase, floor in floors.items()}
+        changed = _outline(_with_pkgrels(plan, theirs, ""), old).changed_since(old)
+        floors |= {pkgbase: theirs[pkgbase] for pkgbase in theirs if pkgbase not in changed}
     return floors
 
 
