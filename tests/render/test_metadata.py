@@ -173,7 +173,8 @@ def test_what_amd_requires_from_the_distro_is_a_dependency(project):
 def test_formats_chooses_the_files(project, formats, expected):
     project.bump({"share/a": ""}, top=f'formats = ["{formats}"]')
     written = {path.name for path in project.out.iterdir() if not path.name.endswith(".rpm")}
-    assert written - {"LICENSE", ".gitignore", ".gitattributes", ".rocmpack-stamps"} == expected
+    own = {".rocmpack-stamps", ".rocmpack-record"}
+    assert written - own - {"LICENSE", ".gitignore", ".gitattributes"} == expected
 
 
 def test_spec_leaves_the_distros_directories_alone(project):

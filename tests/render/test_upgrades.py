@@ -201,19 +201,20 @@ def test_package_that_only_the_first_release_made_is_carried_over(project, work)
     assert "Obsoletes:      slim-bin-devel <" in (project.out / "slim-bin.spec").read_text()
 
 
-def test_aur_helper_upgrades_separate_builds_one_after_another(packager):
+@pytest.mark.parametrize("moved", ["", "share/alpha"], ids=["as they are", "files move"])
+def test_aur_helper_upgrades_separate_builds_one_after_another(packager, moved):
+    """Devel provides rocblas here, and the host has its files too."""
+    packager.top = 'provides_in = "devel"'
     tables = SEPARATE + "[devel]\nseparate = true\n"
-    packager.publish(tables + '[[rule]]\npaths = ["share/alpha"]\nrole = "devel"\n')
+    rule = f'[[rule]]\npaths = ["{moved}"]\nrole = "devel"\n'
+    packager.publish(tables + rule if moved else tables)
     had = ["trial-bin", "trial-devel-bin", "trial-gfx110x-bin"]
     host = packager.user("arch", *had)
-    packager.publish(
-        tables + '[[rule]]\npaths = ["include/rocblas"]\nrole = "runtime"\n'
-        '[[rule]]\npaths = ["share/alpha"]\nrole = "devel"\n',
-        "6.2",
-    )
+    packager.publish(tables, "6.2")
     packages = tools.by_name(packager.packages("arch"))
     for name in had:
         host.install_files(packages[name])
+        assert moved or host.names() == set(had)
     assert host.versions() == dict.fromkeys(had, "6.2.0-1")
 
 

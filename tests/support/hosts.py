@@ -76,7 +76,7 @@ def packed(project, directory):
                 key, _, value = line.strip().partition(" = ")
                 arrays[key].append(value)
             [name] = arrays["pkgname"]
-            entries = [plan.tree.entries[path] for path in plan.packages[name].paths]
+            entries = [build.placements[path].entry for path in build.packages[name].paths]
             files = {entry.path: _stand_in_for(entry) for entry in entries}
             packages.append(arch_package(directory, name, str(build.version), files, **arrays))
     return packages

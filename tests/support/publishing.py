@@ -39,24 +39,26 @@ class Packager:
     def __init__(self, project, uses_git=True):
         self.project = project
         self.uses_git = uses_git
+        self.top = ""  # the recipe's keys outside any table
         self.release = ""
         self._builds = 0
 
     def publish(self, tables="", release="", gpus=GPUS, tools=TOOLS):
         """A new release of AMD's or, without `release`, a new pkgrel. The first is 6.1."""
         project = self.project
-        project.write_recipe(["all"], tables)
+        project.write_recipe(["all"], tables, self.top)
         if release or not self.release:
             self.release = release or "6.1"
             project.publish(*amds_rpms(self.release, gpus, tools), release=self.release)
             project.run("bump", self.release)
         else:
             project.run("render", "--next-release")
+            project.run("fetch")
         if self.uses_git:
             project.commit()
 
     def try_out(self, tables):
-        self.project.write_recipe(["all"], tables)
+        self.project.write_recipe(["all"], tables, self.top)
         self.project.run("render")
 
     def rename(self, name):

@@ -27,7 +27,6 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
     groups: tuple[str, ...] = ()
     backup: tuple[str, ...]
     script: str
-    message: str
 
     @property
     def install(self) -> str:
@@ -37,16 +36,6 @@ class ArchPackage(Struct, frozen=True, kw_only=True):
     def tidied(self) -> "ArchPackage":
         """What is required is not optional too."""
         return structs.replace(self, optdepends=without_repeats(self.optdepends, self.depends))
-
-    def sparing(self, provides: list[Relation]) -> list[str]:
-        """Conflicts with every package of that name, which siblings' provides do not meet.
-
-        A version without a pkgrel is equal to all of its pkgrels, and no real package has 0.
-        """
-        first = provides[0]
-        if len(set(provides)) > 1 or not first.version or "-" in first.version:
-            return []
-        return [f"{first.name}{operator}{first.version}-0" for operator in "<>"]
 
 
 def derive_arch(
@@ -72,7 +61,6 @@ def derive_arch(
         replaces=_spelled(succession.replaces(package.name)),
         backup=tuple(path.removeprefix("/") for path in settings_of(plan, package)),
         script=install_script(plan, package, succession),
-        message=package.arch.message.strip("\n"),
     )
     return derived.tidied()
 

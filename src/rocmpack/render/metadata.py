@@ -53,8 +53,8 @@ def metadata_of(plan: Plan) -> dict[str, Metadata]:
     for name, derived in derived_metadata(plan).items():
         arch[name] = _changed(derived.arch, plan.packages[name].arch).tidied()
         rpm[name] = _changed(derived.rpm, plan.packages[name].rpm).tidied()
-    _make_peace(arch)
-    _make_peace(rpm)
+    _make_peace(plan, arch)
+    _make_peace(plan, rpm)
     return {name: Metadata(arch[name], rpm[name]) for name in plan.packages}
 
 
@@ -110,18 +110,38 @@ def _changed_list(derived: Sequence[str], new: list[str], unwanted: list[str]) -
     return tuple(dict.fromkeys(kept + new))
 
 
-def _make_peace(packages: dict[str, Described]) -> None:
+def _make_peace(plan: Plan, packages: dict[str, Described]) -> None:
     """Packages that divide one tree must install together, whatever each conflicts with."""
     names = {package.name for package in packages.values()}
-    provides: dict[str, dict[str, Relation]] = defaultdict(dict)  # by name, then by provider
+    provides: dict[str, dict[str, str]] = defaultdict(dict)  # each provider's version of a name
     for key, package in packages.items():
         for relation in map(Relation.parse, package.provides):
-            provides[relation.name][key] = relation
+            provides[relation.name][key] = relation.version
     for key, package in packages.items():
         conflicts = []
         for entry in package.conflicts:
             if entry in names:
                 continue
-            siblings = [provides[entry][other] for other in provides[entry] if other != key]
-            conflicts += package.sparing(siblings) if siblings else [entry]
+            if provides[entry].keys() <= {key}:
+                conflicts.append(entry)
+            elif isinstance(package, RpmPackage):  # a real rpm has this name too; a provide has not
+                conflicts.append(f"{entry}(x86-64)")
+            else:
+                conflicts += _around_provides(plan, key, entry, provides[entry])
         packages[key] = structs.replace(package, conflicts=tuple(conflicts))
+
+
+def _around_provides(plan: Plan, package: str, name: str, versions: dict[str, str]) -> list[str]:
+    """Conflicts that a real Arch package of this name meets, and siblings' provides do not.
+
+    A provide's `6.1.0` is equal to `6.1.0-0`, and every real pkgrel is higher.
+    """
+    release = str(plan.release)
+    if set(versions.values()) != {release}:
+        return []
+    apart = versions.keys() - plan.build_of(package).packages.keys()
+    if not apart:
+        return [f"{name}<{release}-0", f"{name}>{release}-0"]
+    # An AUR helper upgrades one build at a time, and a package before those that require it.
+    is_first = all(package in plan.with_required(provider) for provider in apart)
+    return [f"{name}>{release}-0"] if is_first else []

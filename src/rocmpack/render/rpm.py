@@ -26,6 +26,7 @@ class RpmPackage(Struct, frozen=True, kw_only=True):
     requires: tuple[str, ...]
     recommends: tuple[str, ...]
     suggests: tuple[str, ...]
+    supplements: tuple[str, ...]
     provides: tuple[str, ...]
     conflicts: tuple[str, ...]
     obsoletes: tuple[str, ...]
@@ -38,10 +39,6 @@ class RpmPackage(Struct, frozen=True, kw_only=True):
         suggests = without_repeats(self.suggests, self.requires + recommends)
         return structs.replace(self, recommends=recommends, suggests=suggests)
 
-    def sparing(self, provides: list[Relation]) -> list[str]:
-        """A conflict with every rpm of that name, which siblings' provides do not meet."""
-        return [f"{provides[0].name}(x86-64)"]
-
 
 def derive_rpm(
     plan: Plan, package: Package, overlaps: Overlaps, succession: Succession
@@ -51,7 +48,8 @@ def derive_rpm(
         name=package.rpm_name,
         requires=without_repeats(_requires(plan, package)),
         recommends=tuple(_recommends(package.needs)),
-        suggests=tuple(_suggests(plan, package)),
+        suggests=_suggests(plan, package),
+        supplements=_supplements(plan, package),
         provides=tuple(map(str, provides)),
         conflicts=tuple(overlaps.conflicts),
         obsoletes=tuple(map(str, succession.replaces(package.name))),
@@ -92,14 +90,20 @@ def _recommends(needs: Dependencies) -> Iterator[str]:
     yield from (wanted.fedora for wanted in needs.optional if wanted.fedora)
 
 
-def _suggests(plan: Plan, package: Package) -> Iterator[str]:
-    """Among the providers of kernels, dnf takes the one that is suggested: that of all GPUs."""
-    all_gpus = all_gpus_package(plan, "rpm")
-    if package.kind == "runtime" and all_gpus:
-        yield plan.packages[all_gpus].rpm_name
-    for name in package.suggests:
-        if plan.packages[name].kind == "other":
-            yield plan.packages[name].rpm_name
+def _suggests(plan: Plan, package: Package) -> tuple[str, ...]:
+    """Not Recommends: dnf installs all of those, and nobody wants every GPU's package."""
+    siblings = [plan.packages[name] for name in package.suggests]
+    return tuple(sibling.rpm_name for sibling in siblings if sibling.kind in ("gpu", "other"))
+
+
+def _supplements(plan: Plan, package: Package) -> tuple[str, ...]:
+    """This makes dnf choose all GPUs among the providers of kernels, even with weak ones off.
+
+    Suggests would not: the solver goes back to the one GPU that is enough.
+    """
+    if package.kind != "all-gpus":
+        return ()
+    return (f"({plan.runtime.rpm_name} unless {_kernels(plan).name})",)
 
 
 def _provides(plan: Plan, package: Package, overlaps: Overlaps) -> Iterator[Relation]:

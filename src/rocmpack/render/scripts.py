@@ -9,10 +9,11 @@ from rocmpack.gpu.targets import in_order
 from rocmpack.messages import some
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.render.overlaps import paths_in
 from rocmpack.render.relations import Handover, Succession, all_gpus_package
 from rocmpack.render.template import fill
 from rocmpack.system.relations import Version
-from rocmpack.tree.paths import PREFIX, parent
+from rocmpack.tree.paths import PREFIX
 
 _SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
 # A name or a target that needs no quoting in Lua or in a spec.
@@ -122,13 +123,12 @@ def _link_to_prefix(plan: Plan) -> str:
 
 def _links_of_amds_scripts(plan: Plan) -> dict[str, str]:
     """Those of ours that the scripts of AMD's rpms may take for their own, and remove."""
+    at_top = [path for path in paths_in(PREFIX, plan.runtime) if path.count("/") == 3]
+    in_bin = paths_in(f"{PREFIX}/bin", plan.runtime)
+    made = [path for path in in_bin if not plan.placements[path].archive]
     links = {}
-    for path in plan.runtime.paths:
-        if path.count("/") > 4 or parent(path) not in (PREFIX, f"{PREFIX}/bin"):
-            continue
-        placement = plan.placements[path]
-        target = placement.entry.target
-        is_made = parent(path) == PREFIX or not placement.archive
-        if target and is_made and _PLAIN_PATH.fullmatch(path + target):
+    for path in at_top + made:
+        target = plan.tree.entries[path].target
+        if target and _PLAIN_PATH.fullmatch(path + target):
             links[path] = target
     return links

@@ -36,6 +36,7 @@ class Arch(Struct, frozen=True, forbid_unknown_fields=True):
 class _Names(Struct, frozen=True, forbid_unknown_fields=True):
     markers: Markers
     releases: str = ""
+    with_series: bool = False
 
 
 class _Versioned(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,6 +70,8 @@ def rpm_markers(release: Release) -> Markers:
         if release.is_in(table.releases):
             for name, more in table.markers.items():
                 markers[name] += more
+                if table.with_series:
+                    markers[name + release.series] += more
     return markers
 
 
