@@ -95,7 +95,7 @@ def test_adopter_has_the_local_files_and_goes_on_from_the_published_version(proj
     project.run("render", "--pkgrel", "3")
     adopter = adopter_of(project)
     assert adopter.staged() == project.staged()
-    assert int(adopter.pins["pkgrel"]) >= 3
+    assert (adopter.out / "PKGBUILD").read_text() == (project.out / "PKGBUILD").read_text()
     [replaced] = declared(adopter, "replaces")["trial-bin"]
     assert replaced.startswith("trial-devel-bin<")
 
