@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -11,22 +12,51 @@ from rocmpack.cli import console, options
 from rocmpack.cli.checking import reporting
 from rocmpack.doctor.account import account, account_as_data, unchecked
 from rocmpack.doctor.examine import diagnose
-from rocmpack.doctor.installation import read_installation
+from rocmpack.doctor.gpus import readable_tree
+from rocmpack.doctor.machine import Machine
+from rocmpack.doctor.places import active_site, find_installations, installation_at
+from rocmpack.doctor.verdicts import findings_of
 from rocmpack.lint.output import as_json
-from rocmpack.messages import RocmpackError
+from rocmpack.messages import RocmpackError, some
 from rocmpack.needs.application import read_application
 from rocmpack.needs.output import as_data, describe
 from rocmpack.report.gpus import as_lines, gpu_table
 from rocmpack.tree.tree import Tree
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
+_HOST = Path("/")
+
+
+class _FileCount:
+    """Progress on standard error: one line that changes on a terminal, and a few in a log."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._step = 2_000 if self._is_terminal else 50_000
+        self._seen = 0
+
+    def __call__(self, more: int) -> None:
+        is_due = (self._seen + more) // self._step > self._seen // self._step
+        self._seen += more
+        if is_due and not console.is_set("quiet"):
+            end = "\r" if self._is_terminal else "\n"
+            click.echo(f"looked at {self._seen:,} files{end}", err=True, nl=False)
+
+    def close(self) -> None:
+        if self._is_terminal and self._seen >= self._step:
+            click.echo("\x1b[K", err=True, nl=False)
 
 
 @options.command(
     'rocmpack doctor\nrocmpack doctor --root rootfs --gfx "RX 7900 XTX" tensorflow_rocm-*.whl'
 )
 @click.argument("paths", nargs=-1, type=options.EXISTING)
-@click.option("--root", type=_DIRECTORY, default="/", help="The tree to examine.")
+@click.option(
+    "--root",
+    type=_DIRECTORY,
+    default="/",
+    help="What to examine: a system's root, ROCm's own directory or a venv.",
+)
 @options.gfx("The GPUs to check for. By default, those that the kernel reports.", features=True)
 @reporting
 def doctor(
@@ -39,20 +69,23 @@ def doctor(
 ) -> None:
     """Explain why an installed ROCm, or an application on it, does not work.
 
-    PATHS are wheels, directories, binaries or lists of packages. Nothing is run, and no GPU is
-    needed.
+    PATHS are wheels, venvs, directories, binaries or lists of packages. Nothing is run, and no GPU
+    is needed.
     """
-    applications = [read_application(path) for path in paths]
-    diagnosis = diagnose(root, applications, gfx, os.environ)
-    findings = [finding for finding in diagnosis.findings if finding.rule not in ignore]
+    if root == _HOST and len(paths) == 1 and (paths[0] / ".info/version").exists():
+        root, paths = paths[0], ()  # it is ROCm itself
+    with closing(_FileCount()) as count:
+        applications = [read_application(path, is_quick=True, progress=count) for path in paths]
+        case = diagnose(root, applications, gfx, os.environ, count)
+    findings = [finding for finding in findings_of(case) if finding.rule not in ignore]
     if form == "json":
-        report = json.loads(as_json(findings, list(unchecked(diagnosis))))
-        console.answer_json(report | account_as_data(diagnosis))
+        report = json.loads(as_json(findings, list(unchecked(case))))
+        console.answer_json(report | account_as_data(case))
         sys.exit(console.status_of(findings, strict))
     if form == "text":
-        console.say([*account(diagnosis), ""])
+        console.say([*account(case), ""])
     else:
-        console.note("\n".join(account(diagnosis)))
+        console.note("\n".join(account(case)))
     console.finish(findings, form, strict)
 
 
@@ -62,10 +95,11 @@ def doctor(
 def needs(paths: tuple[Path, ...], form: str) -> None:
     """List what an application needs from ROCm, with the evidence.
 
-    PATHS are wheels, directories, binaries, or a requirements.txt, Pipfile.lock or uv.lock.
+    PATHS are wheels, venvs, directories, binaries, or a requirements.txt, Pipfile.lock or uv.lock.
     Nothing is run.
     """
-    applications = [read_application(path) for path in paths]
+    with closing(_FileCount()) as count:
+        applications = [read_application(path, progress=count) for path in paths]
     if form == "json":
         console.answer_json([as_data(application) for application in applications])
     else:
@@ -78,7 +112,7 @@ def needs(paths: tuple[Path, ...], form: str) -> None:
 @click.option(
     "--root",
     type=_DIRECTORY,
-    help="Examine the ROCm that is installed in this tree, and not a recipe's.",
+    help="Examine the ROCm that is in this tree, directory or venv, and not a recipe's.",
 )
 @options.gfx("Show this GPU. By default, all that any library has kernels for.", features=True)
 @options.form("text", "json")
@@ -98,9 +132,17 @@ def gpus(name: str | None, root: Path | None, gfx: tuple[str, ...], form: str) -
 def _chosen_tree(name: str | None, root: Path | None) -> Tree:
     if root and name:
         raise RocmpackError("--root and --recipe name two different trees", "give only one")
-    if root:
-        return read_installation(root, os.environ).tree
-    if not name and not options.workspace().names():
+    if root is None and (name or options.workspace().names()):
+        return options.plan(name).tree
+    host = Machine(_HOST, os.environ)
+    site = active_site(host)
+    if root is None and not (site and installation_at(host, site)):
         hint = "for the ROCm on this machine, run rocmpack gpus --root /"
         raise RocmpackError("there is no recipe here", hint)
-    return options.plan(name).tree
+    with closing(_FileCount()) as count:
+        installation, *others = find_installations(root or Path(site), os.environ, (), count)
+        installation.load()
+    if others:
+        passed_over = some(other.where for other in others)
+        console.note(f"this is the ROCm in {installation.where}, and not that in {passed_over}")
+    return readable_tree(installation)

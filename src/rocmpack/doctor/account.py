@@ -2,92 +2,145 @@
 
 from collections.abc import Iterator
 
-from rocmpack.doctor.examine import Diagnosis
+from rocmpack.doctor.applications import Loading
 from rocmpack.doctor.installation import Installation
+from rocmpack.doctor.machine import customs
+from rocmpack.doctor.verdicts import Case
+from rocmpack.gpu.devices import OVERRIDE
 from rocmpack.lint import runner
+from rocmpack.lint.contents import paths
 from rocmpack.messages import printable, some
-from rocmpack.needs.application import Application
 from rocmpack.needs.output import wrapped
 from rocmpack.plan.uses import own_interpreter
 from rocmpack.system.distros import system_interpreter
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.tree.paths import parent
 
-_TITLES = {"prefix": "ROCm", "distro": "the distro's ROCm", "bundle": "the bundled ROCm"}
+_TITLES = {
+    "prefix": "ROCm",
+    "distro": "the distro's ROCm",
+    "bundle": "the bundled ROCm",
+    "wheels": "the wheels of ROCm",
+}
 
 
-def account(diagnosis: Diagnosis) -> Iterator[str]:
-    installation = diagnosis.installation
+def account(case: Case) -> Iterator[str]:
+    installation = case.installation
     title = _TITLES[installation.layout]
     if installation.release:
         title += f" {installation.release}"
     lines = [f"Examined {title} in {installation.where}"]
-    if diagnosis.gpus:
-        lines.append(f"  for {', '.join(diagnosis.gpus)}, from {diagnosis.gpu_source}")
-    if library_path := installation.tree.library_path:
-        lines.append(f"  with LD_LIBRARY_PATH={':'.join(library_path)}")
-    if from_host := sorted(diagnosis.linker.from_host):
+    lines += (f"  {line}" for line in _circumstances(case))
+    if _compiles(case):
+        lines.append("hipcc takes its compiler, headers, bitcode and runtime from it")
+    if from_host := sorted(case.linker.from_host):
         lines += ["Taken from the host, as the root has no libc:", *wrapped(from_host, "  ")]
     elif installation.tree.root:
         lines.append("No library was taken from the host")
     lines.append("Not checked:")
-    lines += (f"  {line}" for line in unchecked(diagnosis))
+    lines += (f"  {line}" for line in unchecked(case))
     return map(printable, lines)
 
 
-def account_as_data(diagnosis: Diagnosis) -> dict[str, object]:
-    installation = diagnosis.installation
+def _circumstances(case: Case) -> Iterator[str]:
+    if case.gpus.names:
+        yield f"for {', '.join(case.gpus.names)}, from {case.gpus.source}"
+    devices = case.gpus.devices
+    if hidden := [device.gpu for device in devices.present if device not in devices.visible]:
+        yield f"without {some(hidden)}, because of {' and '.join(devices.settings)}"
+    if library_path := case.linker.root.library_path:
+        yield f"with LD_LIBRARY_PATH={':'.join(library_path)}"
+    for loading in case.loadings:
+        if loading.application.site:
+            yield f"with the packages in {loading.application.site}"
+
+
+def _compiles(case: Case) -> bool | None:
+    """None if there is no hipcc, or none whose needs are known."""
+    found = case.linker.found
+    compiling = found.compiling
+    if not compiling.is_known:
+        return None
+    return not (compiling.foreign or compiling.lacking or compiling.platform)
+
+
+def account_as_data(case: Case) -> dict[str, object]:
+    installation = case.installation
+    parts = case.linker.found.compiling.parts
     return {
         "installation": installation.where,
         "layout": installation.layout,
         "release": str(installation.release) if installation.release else None,
-        "gpus": diagnosis.gpus,
-        "gpus_from": diagnosis.gpu_source or None,
+        "passed_over": [other.where for other in case.passed_over],
+        "gpus": case.gpus.names,
+        "gpus_from": case.gpus.source or None,
+        "devices": list(_devices_as_data(case)),
+        "hipcc": {"builds": _compiles(case), **parts} if parts else None,
         "library_path": installation.tree.library_path,
-        "from_host": sorted(diagnosis.linker.from_host),
+        "from_host": sorted(case.linker.from_host),
     }
 
 
-def unchecked(diagnosis: Diagnosis) -> Iterator[str]:
+def _devices_as_data(case: Case) -> Iterator[dict[str, object]]:
+    devices = case.gpus.devices
+    needed = case.linker.found.needed_kernels
+    for device in devices.present:
+        index = devices.visible.index(device) if device in devices.visible else None
+        yield {"gpu": device.gpu, "index": index, "loads_kernels": devices.loads(device, needed)}
+
+
+def unchecked(case: Case) -> Iterator[str]:
     """Each line completes "not checked: "."""
-    linker = diagnosis.linker
-    machine = linker.root
-    if not diagnosis.gpus:
-        yield "kernels for a GPU, as no GPU was found; name one with --gfx"
-    if not diagnosis.applications:
+    yield from _of_gpus(case)
+    if others := [other.where for other in case.passed_over]:
+        yield f"the ROCm in {some(others, 8)}; name it with --root"
+    if not case.loadings:
         yield "libraries that are absent altogether; name the application that is to run"
-    for application in diagnosis.applications:
-        yield from _of_application(application, diagnosis.installation)
-    yield from _of_layout(diagnosis.installation)
-    if foreign := {parent(path) for path in linker.reached if path not in machine.entries}:
-        yield f"the data of the ROCm libraries that are taken from {some(sorted(foreign))}"
-    if linker.absent_options:
-        yield f"the features that open {some(sorted(linker.absent_options))}, which is not there"
-    # An interpreter that no distro has is a finding.
-    named = {script.interpreter for script in diagnosis.contents.interpreted if not script.elf}
-    absent = [name for name in named if not own_interpreter(name, machine)]
-    if not linker.borrows and (usual := sorted(filter(system_interpreter, absent))):
-        yield f"the scripts that start with {some(usual)}, which is not there"
-    if machine.passed_over:
-        yield f"the effect of {some(machine.passed_over)}"
+    for loading in case.loadings:
+        yield from _of_application(loading)
+        yield from _of_its_parts(loading)
+    yield from _of_layout(case.installation)
+    yield from _of_compiler(case)
+    yield from _of_loading(case)
     yield "the kernel driver and the rights to /dev/kfd, as nothing is run"
-    yield from runner.unchecked("contents", diagnosis.contents)
+    if not case.installation.wheels:
+        yield from runner.unchecked("contents", case.contents)
 
 
-def _of_application(application: Application, installation: Installation) -> Iterator[str]:
+def _of_gpus(case: Case) -> Iterator[str]:
+    gpus = case.gpus
+    if not gpus.names and not gpus.devices.present:
+        yield "kernels for a GPU, as no GPU was found; name one with --gfx"
+    if doubtful := sorted(case.reader.doubtful):
+        yield f"whether HIP reads the form of the code in {some(doubtful)}, for want of its version"
+    if indexes := case.linker.found.unread_indexes:
+        yield f"the files that {paths(indexes[:1])} names, as it is not in MessagePack"
+
+
+def _of_application(loading: Loading) -> Iterator[str]:
+    application = loading.application
     name = application.name
-    if not application.needs and not any(binary.rocm_links for binary in application.binaries):
+    if application.unexplained:
+        yield f"what {some(application.unexplained)} in {name} needs of ROCm"
+    elif not application.needs_rocm:
         yield f"{name} against this ROCm, as no need of it was found"
     elif application.from_profiles_only:
         yield f"the sonames, symbols and GPU code of {name}, as it is only a list"
-    else:
-        yield f"the libraries that {name} needs apart from ROCm's"
-    if application.unread:
+    elif any(entry.path not in loading.loaded for entry in loading.entries.values()):
+        yield f"the binaries of {name} that do not lead to this ROCm"
+
+
+def _of_its_parts(loading: Loading) -> Iterator[str]:
+    application = loading.application
+    name = application.name
+    if application.site:
+        yield f"the packages in {name} that neither name nor link ROCm"
+    if loading.left_to_others:
+        yield f"{some(sorted(loading.left_to_others))}, which {name} has from other packages"
+    if application.unread and application.from_profiles_only:
         yield f"{some(application.unread)}, which {name} draws in"
-    if any(binary.elf.kpack_paths for binary in application.binaries):
-        yield f"the kpack archives of {name}"
-    if application.named("data") and installation.layout == "distro":
-        yield f"whether {name} finds the compiler's files, which are not where AMD has them"
+    if not loading.is_installed and any(binary.elf.kpack_paths for binary in application.binaries):
+        yield f"the kpack archives of {name}, as it is not installed"
 
 
 def _of_layout(installation: Installation) -> Iterator[str]:
@@ -95,7 +148,45 @@ def _of_layout(installation: Installation) -> Iterator[str]:
     told = (*machine.library_path, *listed_directories(machine))
     searched = {machine.route(directory).end for directory in told}
     unsearched = sorted(set(installation.library_directories) - searched)
-    if unsearched and not installation.is_known_to_the_system:
+    if unsearched and installation.module:
+        yield f"whether programs have it: it is judged as after module load {installation.module}"
+    elif unsearched and not installation.is_known_to_the_system and not installation.wheels:
         yield f"how programs find {some(unsearched)}; it is taken to be on their search path"
     if installation.layout != "prefix":
-        yield f"licence texts, which a {installation.layout} keeps in its own way"
+        yield "licence texts, which only a prefix has in a known place"
+
+
+def _of_compiler(case: Case) -> Iterator[str]:
+    installation = case.installation
+    compiling = case.linker.found.compiling
+    if compiling.is_known and case.linker.borrows:
+        yield "the system's C++ headers and linker, which hipcc needs"
+    elif compiling.parts and not compiling.is_known:
+        yield "whether hipcc has all that it runs, as it is neither of AMD's two"
+    elif not compiling.parts and installation.locate("bin/hipcc"):
+        cause = "rocm[devel] is not unpacked" if installation.wheels else "it is not AMD's own"
+        yield f"whether hipcc compiles, as {cause}"
+    for loading in case.loadings if installation.layout == "distro" else ():
+        if loading.application.named("data"):
+            name = loading.application.name
+            yield f"whether {name} finds the compiler's files, which are not where AMD has them"
+
+
+def _of_loading(case: Case) -> Iterator[str]:
+    linker = case.linker
+    machine = linker.root
+    if foreign := {parent(path) for path in linker.reached if path not in machine.entries}:
+        directories = sorted(map(machine.shown, foreign))
+        yield f"the data of the ROCm libraries that are taken from {some(directories)}"
+    if linker.absent_options:
+        yield f"the features that open {some(sorted(linker.absent_options))}, which is not there"
+    # An interpreter that no distro has is a finding.
+    named = {script.interpreter for script in case.contents.interpreted if not script.elf}
+    absent = [name for name in named if not own_interpreter(name, machine)]
+    if not linker.borrows and (usual := sorted(filter(system_interpreter, absent))):
+        yield f"the scripts that start with {some(usual)}, which is not there"
+    unfollowed = list(customs().unfollowed_variables)
+    if case.gpus.source != OVERRIDE and not case.gpus.devices.present:
+        unfollowed.append(OVERRIDE)
+    if passed_over := list(filter(machine.environment.get, unfollowed)):
+        yield f"the effect of {some(passed_over)}"

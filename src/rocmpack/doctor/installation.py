@@ -1,46 +1,61 @@
-"""Finding the ROCm on a machine, and reading its files apart from all else that is there."""
+"""An installed ROCm in any of its layouts, and reading its files apart from all else."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from rocmpack.doctor.machine import Machine
-from rocmpack.messages import RocmpackError
-from rocmpack.system.loader import SYSTEM_DIRECTORIES
+from rocmpack.doctor.machine import Machine, customs
+from rocmpack.formats import python
+from rocmpack.formats.directory import INERT, PYTHON_SOURCES
 from rocmpack.system.release import Release, read_release, upstream_prefix, version_order
-from rocmpack.system.rocm import VENDORS, installations, is_rocm_name, rocm_library
+from rocmpack.system.rocm import VENDORS, is_rocm_name, rocm_library
 from rocmpack.tree.entry import Entry, library_stem
-from rocmpack.tree.paths import BUILD_IDS, PREFIX, basename, parent, within
+from rocmpack.tree.paths import BUILD_IDS, PREFIX, basename, within
 
-# A prefix of its own, as AMD has it; a distro's, in /usr; or an application's flat directory.
-Layout = Literal["prefix", "distro", "bundle"]
-_DISTRO_PREFIX = "/usr"
+# AMD's prefix; a distro's, in /usr; an application's flat directory; or AMD's Python wheels.
+Layout = Literal["prefix", "distro", "bundle", "wheels"]
 _ALTERNATIVES = "/etc/alternatives"
+# A wheel has no links to directories.
+_LINKED_DIRECTORIES = {"llvm": "lib/llvm", "amdgcn": "lib/llvm/amdgcn"}
 
 
 class Installation(Struct, frozen=True):
     tree: Machine  # its entries are ROCm's files, and what tells the system of them
     layout: Layout
-    prefix: str
+    prefix: str  # of wheels, their site-packages
     library_directories: tuple[str, ...]
+    wheels: tuple[str, ...] = ()  # the prefix of each
+    module: str = ""  # what `module load` calls it
 
     @property
     def where(self) -> str:
-        return self.tree.root + self.prefix
+        return self.tree.file(self.prefix)
+
+    @property
+    def packages(self) -> dict[str, str]:
+        """The versions of the Python packages around its wheels."""
+        return python.installed(Path(self.where)) if self.wheels else {}
 
     @property
     def release(self) -> Release | None:
-        version = self.tree.resolve(f"{self.prefix}/.info/version")
+        if core := self.packages.get("rocm-sdk-core"):
+            return Release(*[*version_order(core), 0, 0][:3])
+        version = self.locate(".info/version")
         return read_release(version.text.partition("-")[0]) if version else None
 
     @property
+    def is_in_amds_place(self) -> bool:
+        return self.layout == "prefix" and bool(upstream_prefix(self.prefix + "/"))
+
+    @property
     def is_known_to_the_system(self) -> bool:
-        """Whoever uses a bundle, or a prefix in a place of its own, tells the loader of it."""
-        if self.layout == "prefix":
-            return self.prefix.startswith(PREFIX)
-        return self.layout == "distro"
+        """Whoever uses a module, a bundle or a prefix elsewhere tells the loader of it."""
+        return self.layout == "distro" or (self.is_in_amds_place and not self.module)
+
+    def has(self, path: str) -> bool:
+        return any(within(path, prefix) for prefix in self.wheels or [self.prefix])
 
     def is_part(self, binary: Entry) -> bool:
         """A bundle also holds the application's own files, and those for other vendors' GPUs."""
@@ -48,74 +63,52 @@ class Installation(Struct, frozen=True):
             return False
         return binary.path in self.tree.entries
 
+    def as_usual(self, path: str) -> str:
+        """One of its paths as it would be under /opt/rocm."""
+        for prefix in self.wheels or [self.prefix]:
+            if within(path, prefix):
+                return PREFIX + path.removeprefix(prefix)
+        return path
+
     def locate(self, path: str) -> Entry | None:
         """What stands here for a path in AMD's prefix."""
         places = [f"{self.prefix}/{path}"]
         if self.layout == "distro":
             places += _distros_places(self.tree, path)
+        top = path.partition("/")[0]
+        for wheel in reversed(self.wheels):
+            places.append(f"{wheel}/{_LINKED_DIRECTORIES.get(top, top)}{path.removeprefix(top)}")
         return next(filter(None, map(self.tree.resolve, places)), None)
 
     def names_in(self, path: str) -> list[str]:
         directory = self.locate(path)
         return self.tree.names_in(directory.path) if directory else []
 
+    def library(self, stem: str) -> Entry | None:
+        """By any of its names, in either case."""
+        for directory in self.library_directories:
+            for name in self.tree.names_in(directory):
+                if library_stem(name).lower() == stem.lower():
+                    file = self.tree.resolve(f"{directory}/{name}")
+                    if file and file.elf:
+                        return file
+        return None
 
-def read_installation(
-    root: Path, environment: Mapping[str, str], bundles: Sequence[Path] = ()
-) -> Installation:
-    """`bundles` are the directories in which an application has a ROCm of its own."""
-    machine = Machine(root, environment)
-    places = [machine.rocm_path, *map(machine.inside, bundles), *_usual_places(machine)]
-    candidates = (installation_at(machine, place) for place in places if place)
-    installation = next(filter(None, candidates), None)
-    is_root = machine.resolve("/usr") or machine.resolve("/opt")
-    if installation is None and not is_root:  # it may be ROCm's own directory
-        installation = installation_at(Machine(Path("/"), environment), machine.root)
-    if installation is None:
-        message = f"there is no ROCm in {root / 'opt/rocm'}, beside it or in {root / 'usr'}"
-        raise RocmpackError(message, "name the tree's root with --root, or set ROCM_PATH")
-    _load(installation)
-    return installation
-
-
-def installation_at(machine: Machine, path: str) -> Installation | None:
-    """The ROCm whose prefix or libraries are at `path`. Its files are not yet read."""
-    real = machine.route(path).end
-    system = list(dict.fromkeys(machine.route(place).end for place in SYSTEM_DIRECTORIES))
-    if real == _DISTRO_PREFIX:
-        holding = tuple(place for place in system if _has_known_library(machine, place))
-        return Installation(machine, "distro", _DISTRO_PREFIX, holding) if holding else None
-    for name in ("lib", "lib64"):
-        directory = machine.route(f"{real}/{name}").end
-        if directory not in system and any(map(is_rocm_name, machine.names_in(directory))):
-            return Installation(machine, "prefix", parent(directory), (directory,))
-    is_part_of_another = real in system or upstream_prefix(real)
-    if _has_known_library(machine, real) and not is_part_of_another:
-        return Installation(machine, "bundle", real, (real,))
-    return None
-
-
-def _usual_places(machine: Machine) -> Iterator[str]:
-    yield PREFIX
-    versioned = machine.glob("/opt/rocm-*") + machine.glob("/opt/rocm/core-*")
-    yield from sorted(versioned, key=version_order, reverse=True)
-    yield _DISTRO_PREFIX
-
-
-def _has_known_library(machine: Machine, directory: str) -> bool:
-    return any(map(rocm_library, machine.names_in(directory)))
-
-
-def _load(installation: Installation) -> None:
-    machine = installation.tree
-    if installation.layout == "distro":
-        _load_distros(machine, installation.library_directories)
-    else:
-        machine.load(installation.prefix)
-    machine.add(_amds_icds(machine))
-    if installation.layout == "prefix":
-        machine.add(_links_into_prefix(machine))
-        machine.load("/usr/share/licenses")
+    def load(self) -> None:
+        machine = self.tree
+        if self.layout == "distro":
+            _load_distros(machine, self.library_directories)
+        elif self.layout == "wheels":
+            for wheel in self.wheels:
+                machine.load_once(wheel, INERT + PYTHON_SOURCES)
+        else:
+            machine.load(self.prefix)
+        if self.layout == "prefix":
+            machine.load("/usr/share/licenses")
+        if not self.wheels and not self.module:
+            machine.add(_amds_icds(machine))
+        if self.is_in_amds_place and not self.module:
+            machine.add(_links_into_prefix(machine))
 
 
 def _amds_icds(machine: Machine) -> Iterator[Entry]:
@@ -140,7 +133,7 @@ def _links_into_prefix(machine: Machine) -> Iterator[Entry]:
 
 
 def _load_distros(machine: Machine, directories: Sequence[str]) -> None:
-    layout = installations().distro
+    layout = customs().distro
     for directory in directories:
         machine.add(_distros_libraries(machine, directory))
         for name in layout.beside_libraries:
@@ -167,7 +160,7 @@ def _distros_libraries(machine: Machine, directory: str) -> Iterator[Entry]:
 
 
 def _distros_places(machine: Machine, path: str) -> list[str]:
-    for usual, patterns in installations().distro.places.items():
+    for usual, patterns in customs().distro.places.items():
         if within(path, usual):
             rest = path.removeprefix(usual)
             return [found for pattern in patterns for found in machine.glob(pattern + rest)]

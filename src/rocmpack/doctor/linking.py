@@ -1,14 +1,16 @@
 """Loading on paper: the libraries that a binary gets, and the symbols that must be in them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from rocmpack.doctor.installation import Installation
 from rocmpack.doctor.machine import Machine
-from rocmpack.formats.elf.binary import DAMAGE, Binary, Symbols
+from rocmpack.formats.elf.binary import Symbols
 from rocmpack.lint.rules.installation import Examination
 from rocmpack.lint.rules.loading import relies_on_caller
+from rocmpack.needs.files import AppBinary
 from rocmpack.system import rocm
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import Loader
@@ -22,49 +24,43 @@ _THE_LOADER = "ld-linux-x86-64.so.2"  # it is in every process from the start
 
 
 @cache
-def _read_symbols(file: str) -> Symbols:
-    try:
-        with open(file, "rb") as opened:
-            return Binary(opened).symbols()
-    except DAMAGE:  # the rule for damaged binaries reports it
-        return Symbols(frozenset(), frozenset(), frozenset(), ())
-
-
-@cache
-def _hosts_loader() -> Loader:
+def _host() -> tuple[Machine, Loader]:
     host = Machine(Path("/"))
-    return Loader(host, listed_directories(host))
+    return host, Loader(host, listed_directories(host))
 
 
 @cache
 def _from_the_host(name: str) -> list[Entry]:
     """A library with all that it links. Never one of ROCm's, whose lack that would hide."""
-    route = None if is_rocm_name(name) else _hosts_loader().find(name)
+    _, loader = _host()
+    route = None if is_rocm_name(name) else loader.find(name)
     if route is None or route.entry is None:
         return []
-    return list(_hosts_loader().load(route.entry).loaded.values())
+    return list(loader.load(route.entry).loaded.values())
 
 
 class Linker:
     """Notes in an `Examination` what goes wrong when binaries are loaded."""
 
-    def __init__(self, root: Machine, found: Examination) -> None:
-        self.root = root
+    def __init__(self, installation: Installation, found: Examination) -> None:
+        self.installation = installation
+        self.root = installation.tree
         self.found = found
         self.loader = found.contents.loader
-        self.borrows = bool(root.root) and not root.has_libc()  # this machine's system libraries
+        self.borrows = bool(self.root.root) and not self.root.has_libc()  # the host's libraries
         self.reached: dict[str, Entry] = {}  # ROCm's binaries that something needs, by path
         self.from_host: set[str] = set()
         self.absent_options: set[str] = set()  # system libraries for features, such as OpenGL
-        self._bare_names = {library_stem(soname) + ".so" for soname in found.offered}
-        self._applications: dict[str, str] = {}  # by the paths of their binaries
+        self.own: dict[str, tuple[str, AppBinary]] = {}  # of applications, with what each is called
+        self.excused: set[str] = set()  # names that other Python packages may answer for
+        # A wheel has each library under its soname alone, by design.
+        offered = () if installation.wheels else found.offered
+        self._bare_names = {library_stem(soname) + ".so" for soname in offered}
         self._verified: set[tuple[str, ...]] = set()
 
-    def start(self, binary: Entry, application: str = "") -> Process:
+    def start(self, binary: Entry, loader: Loader | None = None) -> Process:
         """Load a binary that must work, with all that it links and opens."""
-        if application:
-            self._applications[binary.path] = application
-        process = Process(self.loader, binary)
+        process = Process(loader or self.loader, binary)
         self._settle(process, list(process.loaded.values()))
         return process
 
@@ -73,11 +69,12 @@ class Linker:
         process.open(name, caller)
         self._settle(process, list(process.loaded.values())[before:])
 
-    def survey(self, is_part: Callable[[Entry], bool]) -> None:
+    def survey(self) -> None:
         """Note what the parts of ROCm lack that nothing has needed."""
         for process in self.loader.processes:
             for miss in process.misses:
-                is_spare = miss.requester.path not in self.reached and is_part(miss.requester)
+                is_part = self.installation.is_part(miss.requester)
+                is_spare = is_part and miss.requester.path not in self.reached
                 if is_spare and self._is_fault(process, miss):
                     self.found.spare_libraries[miss.name].append(miss.requester.path)
 
@@ -85,9 +82,15 @@ class Linker:
         route = process.find(name, caller)
         return route.entry if route else next(iter(self._borrowed(name)), None)
 
+    def name_of(self, binary: Entry) -> str:
+        return self.own[binary.path][0] if binary.path in self.own else self.root.shown(binary.path)
+
     def symbols_of(self, library: Entry) -> Symbols:
-        is_borrowed = self.borrows and _hosts_loader().tree.get(library.path) is library
-        return _read_symbols(library.path if is_borrowed else self.root.root + library.path)
+        if self._is_an_applications(library):
+            return self.own[library.path][1].symbols
+        host, _ = _host()
+        is_borrowed = self.borrows and host.get(library.path) is library
+        return (host if is_borrowed else self.root).symbols(library.path)
 
     def has_versions(
         self, needer: str, needed: Iterable[tuple[str, str]], process: Process, caller: Entry | None
@@ -120,10 +123,9 @@ class Linker:
         unmet = [miss for miss in misses if not self._is_made_up_for(miss.name)]
         for miss in unmet:
             if self._is_fault(process, miss):
-                needer = self._applications.get(miss.requester.path, miss.requester.path)
                 is_amds_fault = miss.name in rocm.libraries().unmet_upstream
                 notes = self.found.spare_libraries if is_amds_fault else self.found.libraries
-                notes[miss.name].append(needer)
+                notes[miss.name].append(self.name_of(miss.requester))
         own = [(binary, binary.elf) for binary in new if binary.elf and self._is_rocms(binary)]
         for binary, elf in own:
             self.reached[binary.path] = binary
@@ -133,11 +135,14 @@ class Linker:
 
     def _verify(self, process: Process, binary: Entry, elf: Elf, is_whole: bool) -> None:
         routes = (process.find(name, binary) for name in elf.needed)
-        situation = (binary.path, *(route.end for route in routes if route))
+        libraries = [route.entry for route in routes if route and route.entry]
+        situation = (binary.path, *(library.path for library in libraries))
         if situation in self._verified:
             return
         self._verified.add(situation)
         symbols = self.symbols_of(binary)
+        # Of an application's own libraries, only the symbols that are ROCm's are known.
+        is_whole = is_whole and not any(map(self._is_an_applications, libraries))
         if self.has_versions(binary.path, symbols.versions_needed, process, binary) and is_whole:
             self.check_symbols(binary.path, symbols.undefined, process)
 
@@ -163,14 +168,19 @@ class Linker:
         else:
             self.found.unopened[name].append(opener.path)
 
+    def _is_an_applications(self, binary: Entry) -> bool:
+        return binary.path in self.own and not self.installation.is_part(binary)
+
     def _is_rocms(self, binary: Entry) -> bool:
         """It may be part of another ROCm than the one that is examined."""
-        if binary.path in self._applications:
-            return binary is self.root.entries.get(binary.path)
-        return binary.path in self.root.entries or is_rocm_name(basename(binary.path))
+        is_named_so = is_rocm_name(basename(binary.path)) and binary.path not in self.own
+        return is_named_so or self.installation.is_part(binary)
 
     def _is_fault(self, process: Process, miss: Lookup) -> bool:
-        if is_optional_link(miss.requester.path, miss.name) or self._is_made_up_for(miss.name):
+        if miss.name in self.excused and miss.requester.path in self.own:
+            return False
+        usual = self.installation.as_usual(miss.requester.path)
+        if is_optional_link(usual, miss.name) or self._is_made_up_for(miss.name):
             return False
         return not relies_on_caller(self.loader, process, miss)  # that has a rule of its own
 

@@ -1,117 +1,171 @@
-"""A machine: its files, read only as far as they are asked about, its environment and its GPUs."""
+"""A machine: its files, read only as far as they are asked about, and its environment."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 
-from rocmpack.formats.directory import read_directory, read_entry
+from msgspec import Struct
+
+from rocmpack.data import load
+from rocmpack.formats.directory import Progress, files_beneath, read_entry
+from rocmpack.formats.elf.binary import DAMAGE, Binary, Symbols
 from rocmpack.formats.elf.examine import MAX_TEXT
 from rocmpack.system.loader import SYSTEM_DIRECTORIES
-from rocmpack.system.rocm import installations
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import within
-from rocmpack.tree.tree import Tree
+from rocmpack.tree.tree import Tree, add_directories
 
-_TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
-_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _C_LIBRARIES = ("libc.so.6", "ld-musl-x86_64.so.1")
+_OUTSIDE = "/.outside"  # the host is seen here from within a root, for applications' own files
+
+
+class DistroLayout(Struct, frozen=True, forbid_unknown_fields=True):
+    beside_libraries: tuple[str, ...]
+    data: tuple[str, ...]
+    programs: tuple[str, ...]
+    places: dict[str, tuple[str, ...]]
+
+
+class Customs(Struct, frozen=True, forbid_unknown_fields=True):
+    rocrand_headers_since: str
+    unfollowed_variables: tuple[str, ...]
+    other_places: tuple[str, ...]
+    system_sites: tuple[str, ...]
+    modulefiles: tuple[str, ...]
+    other_vendors: tuple[str, ...]
+    loaded_by_python: tuple[str, ...]
+    distro: DistroLayout
+
+
+@cache
+def customs() -> Customs:
+    return load("machines", Customs)
 
 
 class Machine(Tree):
     """`entries` holds what was loaded on purpose. Any other path is looked up on disk."""
 
-    def __init__(self, root: Path, environment: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, root: Path, environment: Mapping[str, str] = {}, progress: Progress | None = None
+    ) -> None:
         self._loaded: dict[str, Entry] = {}
         super().__init__(self._loaded)
         self.root = str(root.resolve()).rstrip("/")  # empty for the host
         self.environment = environment
-        self._read = cache(lambda path: read_entry(self.root + path, path))
+        self.progress = progress
+        self.symbols = cache(self._symbols)
+        self.files_in = cache(self._files_in)
+        self._read = cache(lambda path: read_entry(self.file(path), path))
+        self._laid: dict[str, Entry] = {}
+        self._inodes: set[tuple[int, int]] = set()
+
+    # Its paths, and those of the host
+
+    def file(self, path: str) -> str:
+        if within(path, _OUTSIDE):
+            return path.removeprefix(_OUTSIDE) or "/"
+        return self.root + path or "/"
+
+    def path_of(self, file: Path | str) -> str:
+        real = os.path.realpath(file).rstrip("/")
+        return real.removeprefix(self.root) if within(real, self.root) else _OUTSIDE + real
+
+    def shown(self, path: str) -> str:
+        return path.removeprefix(_OUTSIDE)
+
+    def has_inside(self, path: str) -> bool:
+        return not within(path, _OUTSIDE)
+
+    # Its files
 
     def get(self, path: str) -> Entry | None:
-        return self._loaded.get(path) or self._read(path)
+        return self._loaded.get(path) or self._laid.get(path) or self._read(path)
 
     def names_in(self, directory: str) -> list[str]:
-        real = self.resolve(directory)
-        return sorted(os.listdir(self.root + real.path)) if real and real.kind == "dir" else []
+        with suppress(OSError):
+            return sorted(os.listdir(self.file(self.route(directory).end)))
+        return []
+
+    def _files_in(self, directory: str) -> set[str]:
+        """The names that lead somewhere."""
+        return {name for name in self.names_in(directory) if self.resolve(f"{directory}/{name}")}
 
     def text_of(self, file: Entry) -> str:
-        return self.bytes_of(file, MAX_TEXT).decode(errors="surrogateescape")
+        return self.bytes_at(file.path, MAX_TEXT).decode(errors="surrogateescape")
 
-    def bytes_of(self, file: Entry, limit: int) -> bytes:
-        with open(self.root + file.path, "rb") as opened:
-            return opened.read(limit)
+    def bytes_at(self, path: str, limit: int) -> bytes:
+        """Empty if no file is there, or none that this user may read."""
+        file = self.resolve(path)
+        if file and file.kind == "file":
+            with suppress(OSError), open(self.file(file.path), "rb") as opened:
+                return opened.read(limit)
+        return b""
 
-    def load(self, directory: str) -> None:
-        top = self.resolve(directory)
-        if top and top.kind == "dir":
-            self.add(read_directory(Path(self.root + top.path), top.path))
+    def inode(self, path: str) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = os.lstat(self.file(path))
+            return status.st_dev, status.st_ino
+        return None
+
+    def load(self, directory: str, skip: tuple[str, ...] = ()) -> None:
+        self.add(filter(None, map(self._read, self._paths_beneath(directory, skip))))
+
+    def load_once(self, directory: str, skip: tuple[str, ...]) -> None:
+        """Leave out the hard links to what an earlier call has loaded."""
+        inodes = {path: self.inode(path) for path in self._paths_beneath(directory, skip)}
+        new = [path for path, inode in inodes.items() if inode not in self._inodes]
+        self._inodes.update(filter(None, inodes.values()))
+        self.add(filter(None, map(self._read, new)))
 
     def add(self, entries: Iterable[Entry]) -> None:
         self._loaded.update((entry.path, entry) for entry in entries)
 
-    def inside(self, path: Path | str) -> str | None:
-        """What a path of the host is called within this root, if it lies there."""
-        real = os.path.realpath(path)
-        return real.removeprefix(self.root) if within(real, self.root) else None
-
-    def stated(self, path: str) -> str:
-        """A path from the environment, which may lead into the root from outside."""
-        whole = os.path.abspath(path)
-        return whole.removeprefix(self.root) if within(whole, self.root) else whole
-
-    @property
-    def rocm_path(self) -> str | None:
-        stated = self.environment.get("ROCM_PATH")
-        return self.stated(stated) if stated else None
-
-    @cached_property
-    def library_path(self) -> tuple[str, ...]:
-        """The directories of LD_LIBRARY_PATH that the root has."""
-        stated = re.findall("[^:;]+", self.environment.get("LD_LIBRARY_PATH", ""))
-        return tuple(filter(self.resolve, dict.fromkeys(map(self.stated, stated))))
-
-    @property
-    def passed_over(self) -> list[str]:
-        """The settings that change what is loaded, and that are not followed."""
-        unfollowed = list(installations().unfollowed_variables)
-        if not self._overriding_gpu():
-            unfollowed.append(_OVERRIDE)
-        return list(filter(self.environment.get, unfollowed))
+    def lay(self, entries: Iterable[Entry]) -> None:
+        """Have an application's files be there, as when its wheel is installed."""
+        laid = {entry.path: entry for entry in entries}
+        add_directories(laid, list(laid))
+        self._laid |= laid
 
     def has_libc(self) -> bool:
         """A root that has one is a whole system. Any other is meant to be laid over one."""
         places = product(SYSTEM_DIRECTORIES, _C_LIBRARIES)
         return any(self.resolve(f"{directory}/{name}") for directory, name in places)
 
-    def gpus(self, gfx: Sequence[str]) -> tuple[Sequence[str], str]:
-        """The GPUs to check for, and who named them."""
-        if gfx:
-            return gfx, "--gfx"
-        if overriding := self._overriding_gpu():
-            return [overriding], _OVERRIDE
-        if self.root and (gpus := self._kernels_gpus()):
-            return gpus, "the root's kernel"
-        gpus = Machine(Path("/"))._kernels_gpus()
-        return gpus, "the host's kernel" if gpus else ""
+    def _paths_beneath(self, directory: str, skip: tuple[str, ...]) -> list[str]:
+        top = self.resolve(directory)
+        if top is None:
+            return []
+        start = self.file(top.path)
+        files = files_beneath(start, skip, self.progress)
+        return [top.path + file.removeprefix(start) for file in files]
 
-    def _overriding_gpu(self) -> str:
-        version = self.environment.get(_OVERRIDE, "").strip()
-        stated = re.fullmatch(r"(\d\d?)\.(\d\d?)\.(\d\d?)", version)
-        return _gpu_of_version(*stated.groups()) if stated else ""
+    def _symbols(self, path: str) -> Symbols:
+        try:
+            with open(self.file(path), "rb") as opened:
+                return Binary(opened).symbols()
+        except DAMAGE:  # the rule for damaged binaries reports it
+            return Symbols(frozenset(), frozenset(), frozenset(), ())
 
-    def _kernels_gpus(self) -> list[str]:
-        """From the kernel's KFD topology, where 90010 stands for gfx90a and 0 for a CPU."""
-        gpus = []
-        for node in self.names_in(_TOPOLOGY):
-            properties = self.resolve(f"{_TOPOLOGY}/{node}/properties")
-            text = self.text_of(properties) if properties and properties.kind == "file" else ""
-            if stated := re.search(r"gfx_target_version (\d{1,2})(\d\d)(\d\d)", text):
-                gpus.append(_gpu_of_version(*stated.groups()))
-        return list(dict.fromkeys(gpus))
+    # Its environment, whose paths may lead into the root from outside
 
+    def stated(self, variable: str) -> str:
+        """Empty if it is not set."""
+        path = self.environment.get(variable)
+        return self._within_root(path) if path else ""
 
-def _gpu_of_version(major: str, minor: str, stepping: str) -> str:
-    return f"gfx{int(major)}{int(minor):x}{int(stepping):x}"
+    def search_path(self, variable: str) -> tuple[str, ...]:
+        """The directories that the root has."""
+        stated = re.findall("[^:;]+", self.environment.get(variable, ""))
+        return tuple(filter(self.resolve, dict.fromkeys(map(self._within_root, stated))))
+
+    @cached_property
+    def library_path(self) -> tuple[str, ...]:
+        return self.search_path("LD_LIBRARY_PATH")
+
+    def _within_root(self, path: str) -> str:
+        whole = os.path.abspath(path)
+        return whole.removeprefix(self.root) if within(whole, self.root) else whole

@@ -1,4 +1,4 @@
-"""What an application needs from ROCm: ELF facts, then strings, then what its profile adds."""
+"""What an application needs from ROCm: ELF facts, strings and scripts, then its profile."""
 
 import re
 import statistics
@@ -11,8 +11,13 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from rocmpack.data import load
+from rocmpack.formats import python
+from rocmpack.formats.directory import Progress
+from rocmpack.messages import RocmpackError
 from rocmpack.needs import lists
-from rocmpack.needs.binaries import OWN_LINKER, AppBinary, bundled_names, is_wheel, read_files
+from rocmpack.needs.files import OWN_LINKER, AppBinary, Files, bundled_names, is_wheel
+from rocmpack.needs.scripts import Script
+from rocmpack.recipe.schema import Wanted
 from rocmpack.system.rocm import hip_major, is_rocm_name, rocm_library, rocm_major
 from rocmpack.tree.entry import library_stem
 from rocmpack.tree.paths import basename
@@ -22,6 +27,10 @@ from rocmpack.tree.patterns import matches_any
 NeedKind = Literal["links", "opens", "tries", "data"]
 _OPENCL_LOADER = "libOpenCL"
 _OPENCL_DRIVER = "libamdocl64.so"
+
+_BITCODE = "amdgcn/bitcode"
+_GPU_CODE = (".hip", ".hsaco", ".co", ".kpack")
+_ARCHIVES = (".zip", ".jar", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst", ".deb", ".rpm")
 
 _NUMBER = re.compile(r"\d+(?:[._-]\d+)*")
 _RELEASE_TAG = re.compile(r"(?:rocm|hip)[-_]?v?(\d+(?:[._-]\d+)*)", re.IGNORECASE)
@@ -38,15 +47,25 @@ class Application(Struct, frozen=True):
     needs: list[Need]
     major: int | None  # of ROCm, if it was built for just one
     profiles: list[str]
+    unexplained: Sequence[str]  # what says ROCm, and not which of its libraries
+    unread: Sequence[str]  # what it has or draws in, and was not understood
     from_profiles_only: bool = False
     binaries: Sequence[AppBinary] = ()
+    scripts: Sequence[Script] = ()
     backends: Sequence[tuple[AppBinary, ...]] = ()  # it loads one of each group
-    files: Sequence[str] = ()  # all but its binaries
-    unread: Sequence[str] = ()  # the lists that its list draws in
-    directory: Path | None = None  # that the paths of its binaries start from, if they are on disk
+    files: Sequence[str] = ()  # its other files
+    directory: Path | None = None  # that those paths start from; of a wheel, the wheel itself
+    site: Path | None = None  # its site-packages, if it is a Python environment
 
     def named(self, *kinds: NeedKind) -> list[str]:
         return sorted({need.name for need in self.needs if need.kind in kinds})
+
+    @property
+    def needs_rocm(self) -> bool | None:
+        """None if that is not known."""
+        if self.needs or self.unexplained or any(binary.rocm_links for binary in self.binaries):
+            return True
+        return None if self.unread or self.from_profiles_only else False
 
     @property
     def majors(self) -> list[int]:
@@ -57,21 +76,59 @@ class Application(Struct, frozen=True):
         return sorted(filter(None, linked))
 
     @property
+    def has_launcher(self) -> bool:
+        """Whether some part of it may set LD_LIBRARY_PATH for the others."""
+        in_a_binary = any("LD_LIBRARY_PATH" in binary.strings for binary in self.binaries)
+        return in_a_binary or any(script.sets_library_path for script in self.scripts)
+
+    @property
     def prefixes(self) -> list[str]:
         """Where it looks for ROCm unless ROCM_PATH is set. A RUNPATH is not such a place."""
         strings = {text for binary in self.binaries for text in binary.strings}
         return sorted(text for text in strings if text.startswith("/opt/rocm-"))
 
 
-def read_application(path: Path) -> Application:
-    is_list = path.suffix.lower() in lists.SUFFIXES and not path.is_dir()
-    return _from_list(path) if is_list else _from_files(path)
+def read_application(
+    path: Path, *, is_quick: bool = False, progress: Progress | None = None
+) -> Application:
+    """`is_quick` passes over the packages of an environment that show no sign of ROCm."""
+    if path.suffix.lower() in lists.SUFFIXES and not path.is_dir():
+        return _from_list(path)
+    return _from_files(path, Files(path, _has_profile if is_quick else None, progress))
+
+
+def wanted_by(applications: Sequence[Application]) -> Wanted:
+    """What to keep for them."""
+    names = ", ".join(application.name for application in applications)
+    for application in applications:
+        if application.unexplained and not application.needs:
+            message = f"{application.name} needs ROCm, and which of its libraries is not known"
+            raise RocmpackError(message, "give its wheels or its venv")
+    libraries = _named(applications, "links", "opens", "tries")
+    if not libraries:
+        hint = "check with rocmpack needs, or leave out --for"
+        raise RocmpackError(f"no need of ROCm was found in {names}", hint)
+    bare_names = {f"{library_stem(name)}.so" for name in libraries}
+    data = _named(applications, "data")
+    paths = {_BITCODE if path.startswith(_BITCODE) else path for path in data}
+    return Wanted(tuple(sorted(bare_names)), tuple(sorted(paths)))
+
+
+def expected_by(applications: Sequence[Application]) -> Wanted:
+    """What they cannot do without."""
+    return Wanted(_named(applications, "links", "opens"), _named(applications, "data"))
+
+
+def _named(applications: Sequence[Application], *kinds: NeedKind) -> tuple[str, ...]:
+    names = {name for application in applications for name in application.named(*kinds)}
+    return tuple(sorted(names))
 
 
 def _from_list(path: Path) -> Application:
-    packages, included = lists.read_list(path)
+    listing = lists.Listing(path)
+    packages = set(listing.packages)
     matched = matching_profiles(packages, files=())
-    major = _built_for([], packages) if matched else None
+    major = _built_for([], packages)
     clues: list[Need] = []
     for name in matched:
         # With no binary to tell the sonames, every library goes by its bare name.
@@ -80,18 +137,24 @@ def _from_list(path: Path) -> Application:
         for clue in _clues_from_profile(name, major):
             bare = clue.name if clue.kind == "data" else f"{library_stem(clue.name)}.so"
             clues.append(clue._replace(name=bare))
-    needs = _needs_from(clues, bundled=())
-    return Application(path.name, needs, major, matched, from_profiles_only=True, unread=included)
+    of_rocm = listing.of_rocm.items()
+    return Application(
+        name=path.name,
+        needs=_needs_from(clues, bundled=()),
+        major=major,
+        profiles=matched,
+        unexplained=[line for line, package in of_rocm if not matching_profiles([package], ())],
+        unread=listing.unread,
+        from_profiles_only=True,
+    )
 
 
-def _from_files(path: Path) -> Application:
-    files = read_files(path)
-    binaries = list(filter(None, files.values()))
-    packages = {lists.wheel_package(path.name)}
+def _from_files(path: Path, files: Files) -> Application:
+    binaries = files.binaries
+    packages = _packages_of(path, files)
     backends = backend_groups(binaries)
-    home = path if path.is_dir() else path.resolve().parent
 
-    clues = list(_clues_in_binaries(binaries, backends))
+    clues = [*_clues_in_binaries(binaries, backends), *_clues_in_scripts(files.scripts)]
     matched = matching_profiles(packages, _telling_names(binaries, clues))
     major = _built_for(clues, packages) if clues or matched else None
     optional = {stem for name in matched for stem in profiles()[name].may_open}
@@ -100,16 +163,40 @@ def _from_files(path: Path) -> Application:
             clues[place] = clue._replace(kind="tries")
     for name in matched:
         clues += _clues_from_profile(name, major)
+
+    signs = list(filter(python.says_rocm, [*packages, *files.requirements]))
+    signs += (file for file in files.others if file.endswith(_GPU_CODE))
     return Application(
-        name=path.absolute().name,
+        name=path.resolve().name if path.is_dir() else path.name,
         needs=_needs_from(clues, bundled_names(binaries)),
         major=major,
         profiles=matched,
+        unexplained=[] if clues else signs,
+        unread=files.foreign + [file for file in files.others if file.endswith(_ARCHIVES)],
         binaries=binaries,
+        scripts=files.scripts,
         backends=backends,
-        files=[name for name, binary in files.items() if binary is None],
-        directory=None if is_wheel(path) and path.is_file() else home,
+        files=files.others,
+        directory=path.resolve() if is_wheel(path) else files.top,
+        site=files.site,
     )
+
+
+def _packages_of(path: Path, files: Files) -> list[str]:
+    versions = python.installed(files.site or path) if path.is_dir() else {}
+    packages = [lists.as_package(name, version) for name, version in versions.items()]
+    return list(filter(None, [lists.wheel_package(path.name), *packages]))
+
+
+def _has_profile(file: str) -> bool:
+    return bool(matching_profiles((), [file]))
+
+
+def _clues_in_scripts(scripts: Iterable[Script]) -> Iterator[Need]:
+    for script in scripts:
+        evidence = (f"named in {basename(script.path)}",)
+        yield from (Need("opens", name, evidence) for name in script.opens)
+        yield from (Need("tries", name, evidence) for name in script.may_open)
 
 
 def _clues_in_binaries(

@@ -4,45 +4,102 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
+from rocmpack.formats.python import normal_name, says_rocm
 from rocmpack.messages import RocmpackError
 
 SUFFIXES = (".txt", ".in", ".lock")
 MAX_LIST_BYTES = 32 << 20
 MAX_LIST_LINES = 500_000
+_MAX_LISTS = 100
+_SHOWN = 80  # characters of a line
 _HINT = "give a requirements.txt, a Pipfile.lock or a uv.lock"
 # No pattern goes back over what it has read, so that a long line takes no longer than many short.
-_REQUIREMENT = re.compile(r"\s*+([^\W_][\w.-]*+)\s*+(?:\[[^\]]*+\])?\s*+(?:===?\s*+([^\s;#\\,]+))?")
+_REQUIREMENT = re.compile(
+    r"([^\W_][\w.-]*+)\s*+(?:\[[^\]]*+\])?\s*+(?:===?\s*+([^\s;\\,]++)|(?=[<>~!(;\\]|--|$))"
+)
 _WHEEL = re.compile(r"(?<![\w.])([\w.]{1,200}+)-(\d[^-/]{0,200}+)-[^/\s]{0,200}\.whl")
-_INCLUDE = re.compile(r"\s*+(?:-r|--requirement)[\s=]*+(\S+)")
+_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*+(\S+)")
+_OPTION = re.compile(r"-(?!e|-editable)")
 # cupy-rocm-5-0, jax-rocm60-pjrt, jax-rocm10-plugin and 2.3.0+rocm6.0. No wheel is for ROCm 1.
 _MAJOR = re.compile(r"rocm-?(1\d|\d)")
 _TENSORFLOW_MAJOR = re.compile(r"tensorflow-rocm==\d+\.\d+\.\d+\.(1\d|\d)\d\d$")
 
 
-def read_list(path: Path) -> tuple[list[str], list[str]]:
-    """The packages, and the other files that a requirements file draws in with -r."""
-    text = _text_of(path)
-    if path.suffix.lower() != ".lock":
-        lines = text.splitlines()
-        included = [include[1] for include in map(_INCLUDE.match, lines) if include]
-        return list(filter(None, map(_required, lines))), included
-    try:
-        return _locked_packages(text), []
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        message = f"{path} cannot be read as a list of packages: {error}"
-        raise RocmpackError(message, _HINT) from error
+class Listing:
+    def __init__(self, path: Path) -> None:
+        self.packages: list[str] = []
+        self.of_rocm: dict[str, str] = {}  # what says ROCm, with its package if it has one
+        self.unread: list[str] = []
+        self._files: set[Path] = set()
+        if path.suffix.lower() == ".lock":
+            self._read_lock(path)
+        else:
+            self._read_requirements(path)
+
+    def _read_requirements(self, path: Path) -> None:
+        self._files.add(path.resolve())
+        for whole in _text_of(path).splitlines():
+            line = f" {whole}".replace("\t", " ").partition(" #")[0].strip()
+            if include := _INCLUDE.match(line):
+                self._draw_in(path.parent / include[1], include[1])
+            elif line:
+                self._read_line(line)
+
+    def _draw_in(self, path: Path, name: str) -> None:
+        if not path.is_file() or len(self._files) > _MAX_LISTS:
+            self.unread.append(name)
+        elif path.resolve() not in self._files:
+            self._read_requirements(path)
+
+    def _read_line(self, line: str) -> None:
+        package = wheel_package(line)
+        if not package and (requirement := _REQUIREMENT.match(line)):
+            package = as_package(requirement[1], requirement[2] or "")
+        shown = line.rstrip("\\ ")[:_SHOWN]
+        if package:
+            self.packages.append(package)
+        elif not _OPTION.match(line):
+            self.unread.append(shown)
+        if says_rocm(line):
+            self.of_rocm[shown] = package
+
+    def _read_lock(self, path: Path) -> None:
+        try:
+            for name, pin in _pins_in(_text_of(path)):
+                package = as_package(name, pin.get("version", "").lstrip("="))
+                self.packages.append(package)
+                origins = [pin.get(key) for key in ("source", "index", "extras") if key in pin]
+                if says_rocm(f"{package} {origins}".replace("'", "")):
+                    self.of_rocm[package.removesuffix("==")] = package
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            message = f"{path} cannot be read as a list of packages: {error}"
+            raise RocmpackError(message, _HINT) from error
+        if not self.packages:
+            self.unread.append(path.name)
+
+
+def as_package(name: str, version: str) -> str:
+    return f"{normal_name(name)}=={version.lower()}"
 
 
 def wheel_package(text: str) -> str:
     wheel = _WHEEL.search(text.replace("%2B", "+")) if ".whl" in text else None
-    return _package(wheel[1], wheel[2]) if wheel else ""
+    return as_package(wheel[1], wheel[2]) if wheel else ""
 
 
 def major_in(package: str) -> int | None:
     """The major release of ROCm that a package's name or version says it is for."""
     stated = _MAJOR.search(package) or _TENSORFLOW_MAJOR.match(package)
     return int(stated[1]) if stated else None
+
+
+def _pins_in(text: str) -> list[tuple[str, Any]]:
+    if not text.lstrip().startswith("{"):
+        return [(pin["name"], pin) for pin in tomllib.loads(text).get("package", [])]
+    pipfile = json.loads(text)
+    return [pin for group in ("default", "develop") for pin in pipfile.get(group, {}).items()]
 
 
 def _text_of(path: Path) -> str:
@@ -55,27 +112,3 @@ def _text_of(path: Path) -> str:
         hint = "save it as UTF-8; in Windows PowerShell, > writes UTF-16"
         raise RocmpackError(f"{path} is UTF-16 or binary, and not UTF-8 text", hint)
     return text
-
-
-def _required(line: str) -> str:
-    stated = line.partition(" #")[0]
-    if stated.lstrip().startswith("#"):
-        return ""
-    if wheel := wheel_package(stated):
-        return wheel
-    requirement = _REQUIREMENT.match(stated)
-    return _package(requirement[1], requirement[2] or "") if requirement else ""
-
-
-def _locked_packages(text: str) -> list[str]:
-    if text.lstrip().startswith("{"):
-        lock = json.loads(text)
-        pinned = [*lock.get("default", {}).items(), *lock.get("develop", {}).items()]
-    else:
-        pinned = [(pin["name"], pin) for pin in tomllib.loads(text).get("package", [])]
-    return [_package(name, pin.get("version", "").lstrip("=")) for name, pin in pinned]
-
-
-def _package(name: str, version: str) -> str:
-    normal = re.sub(r"[-_.]+", "-", name)
-    return f"{normal}=={version}".lower()

@@ -45,6 +45,8 @@ def as_data(application: Application) -> dict[str, object]:
         "backends": [[binary.path for binary in group] for group in application.backends],
         "profiles": application.profiles,
         "from_profiles_only": application.from_profiles_only,
+        "needs_rocm": application.needs_rocm,
+        "unexplained": application.unexplained,
         "unread": application.unread,
         "prefixes": application.prefixes,
         "needs": [need._asdict() for need in application.needs],
@@ -59,7 +61,7 @@ def wrapped(names: Iterable[str], indent: str) -> list[str]:
 def _verdict(application: Application) -> str:
     major = application.major
     if not application.needs:
-        return "no need of ROCm was found"
+        return _without_needs(application)
     if major and hip_major(major) != major:
         return f"built for ROCm {major}, whose HIP is {hip_soname(major)}"
     if major:
@@ -69,16 +71,29 @@ def _verdict(application: Application) -> str:
     return "its ROCm major is unknown"
 
 
-def _sources(application: Application) -> Iterator[str]:
-    if not application.from_profiles_only:
-        return
-    matched = ", ".join(application.profiles) or "none matches"
-    yield f"  Answered from profiles ({matched}); no binary was read."
-    for name in application.profiles:
-        if remark := profiles()[name].remark:
-            yield f"  {remark}."
+def _without_needs(application: Application) -> str:
+    if application.unexplained:
+        return "needs ROCm; which of its libraries is not known"
+    if application.needs_rocm:
+        return "needs ROCm, and brings its own"
     if application.unread:
-        yield f"  It draws in {some(application.unread)}; give that too, as it was not read."
+        return "whether it needs ROCm is not known"
+    if application.from_profiles_only:
+        return "none of its packages is known to need ROCm"
+    return "no need of ROCm was found"
+
+
+def _sources(application: Application) -> Iterator[str]:
+    if application.from_profiles_only:
+        matched = ", ".join(application.profiles) or "none matches"
+        yield f"  Answered from profiles ({matched}); no binary was read."
+        remarks = (profiles()[name].remark for name in application.profiles)
+        yield from (f"  {remark}." for remark in remarks if remark)
+    if application.unexplained:
+        yield f"  ROCm is named by {some(application.unexplained)}; give its wheels or its venv."
+    if application.unread:
+        verb = "draws in" if application.from_profiles_only else "has"
+        yield f"  It {verb} {some(application.unread)}, which was not read."
 
 
 def _needs(application: Application) -> Iterator[str]:

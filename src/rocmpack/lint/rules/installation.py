@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
+
+from rocmpack.gpu.devices import Devices
+from rocmpack.gpu.files import kernel_files
+from rocmpack.gpu.kernels import Kernels
+from rocmpack.gpu.support import Workload
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, rule
 from rocmpack.lint.rules.loading import hiding_places
@@ -23,6 +29,37 @@ Needers = dict[str, list[str]]  # by what is needed
 Lack = tuple[str, tuple[str, ...]]  # a library and versions, or "" and symbols that none defines
 
 
+class Copies(Struct, frozen=True):
+    """The files of one library in one process."""
+
+    paths: tuple[str, ...]
+    needer: str
+    is_sure: bool  # or else it takes importing several modules
+
+
+class Shortfall(Struct, frozen=True):
+    """A kpack archive for an xnack mode has only some of a library's code objects."""
+
+    target: str
+    library: str
+    held: int
+    in_plain: int
+
+
+class Compiling(Struct):
+    """What hipcc would do. `parts` is empty where there is none."""
+
+    parts: dict[str, str] = {}  # where the compiler, headers, bitcode and runtime come from
+    foreign: list[str] = []  # the parts that are not this ROCm's
+    lacking: list[str] = []
+    tools: list[str] = []
+    variables: dict[str, str] = {}
+    system_headers: list[str] = []  # of another HIP
+    other_hipcc: str = ""  # that comes first on PATH
+    platform: str = ""  # HIP_PLATFORM, if it is not AMD's
+    is_known: bool = False  # it is a hipcc whose needs are known
+
+
 @dataclass
 class Examination:
     """An installation, and the notes that are taken while it is loaded on paper."""
@@ -30,9 +67,9 @@ class Examination:
     contents: Contents
     prefix: str
     release: Release | None
-    is_distros: bool
-    rocm_path: str | None
-    rocm_path_is_valid: bool
+    layout: str
+    rocm_path: str
+    bad_variables: list[tuple[str, str, str]]  # the name, the value, and what is not there
     cache: bytes | None  # the loader's; None where the tree is no whole system and has none
 
     def __post_init__(self) -> None:
@@ -45,6 +82,18 @@ class Examination:
         self.symbols: dict[Lack, list[str]] = defaultdict(list)
         self.majors: dict[str, int] = {}  # of ROCm, by application
         self.hollow: list[str] = []  # files that only have a library's name
+        self.hidden: dict[str, str] = {}  # the directory of each library of an application's
+        self.copies: dict[str, Copies] = {}
+        self.bindings: dict[str, Lack] = {}  # by the Python module that binds what is lacking
+        self.wheel_versions: dict[str, list[str]] = {}
+        self.wheel_copies: dict[str, list[str]] = {}
+        self.left_behind: list[tuple[str, str]] = []  # a package, and its newer or older sibling
+        self.compiling = Compiling()
+        self.devices = Devices()
+        self.workload = Workload((), ())
+        self.unindexed: Needers = defaultdict(list)  # the absent files, by index; none if damaged
+        self.unread_indexes: list[str] = []
+        self.short_archives: dict[str, Shortfall] = {}
 
     @cached_property
     def offered(self) -> list[str]:
@@ -59,6 +108,13 @@ class Examination:
         if self.release and not majors:
             return {hip_major(self.release.major)}
         return majors
+
+    @property
+    def needed_kernels(self) -> list[Kernels]:
+        """Those that a GPU does not work without."""
+        spare = () if self.workload.has_applications else kernel_files().specialised
+        needed = [kernels for kernels in self.workload.kernels if kernels.store != "database"]
+        return [kernels for kernels in needed if kernels.library not in spare]
 
     @cached_property
     def overridden(self) -> Needers:
@@ -125,8 +181,8 @@ def _missed(name: str, needing: list[str], hint: str) -> Problem:
 def _how_to_get(name: str, found: Examination) -> str:
     if name in rocm.libraries().unmet_upstream:
         return "AMD built against a version that current distros lack; only that part is affected"
-    if hidden := hiding_places(found.contents, name):
-        return f"it is in {paths(hidden)}; put that on LD_LIBRARY_PATH"
+    if hidden := found.hidden.get(name) or paths(hiding_places(found.contents, name)):
+        return f"it is in {hidden}; put that on LD_LIBRARY_PATH"
     relatives = [soname for soname in found.offered if library_stem(soname) == library_stem(name)]
     if relatives:
         return _from_a_relative(name, relatives, found)
@@ -141,7 +197,7 @@ def _from_a_relative(name: str, relatives: list[str], found: Examination) -> str
         return "its link is gone; run ldconfig"
     if name != f"{library_stem(name)}.so":
         return f"this ROCm has {newest}; use a build that was made for it"
-    if found.is_distros:
+    if found.layout == "distro":
         return f"install the development package of {newest}, which has the link"
     if library := rocm_library(name):
         return f"link it to {newest}; AMD has the link in {library.rpm} or {library.rpm}-devel"
@@ -160,8 +216,10 @@ def _from_the_distro(name: str) -> str:
 
 
 def _install(rpms: str, found: Examination) -> str:
-    if found.is_distros:
+    if found.layout == "distro":
         return f"install the distro's package of {rpms}"
+    if found.layout == "wheels":
+        return f"install the wheel that has {rpms}, such as rocm[libraries] or rocm[devel]"
     return f"install {rpms}, or the package that repacks it"
 
 
@@ -218,18 +276,68 @@ def unmet_symbol(found: Examination) -> Problems:
 
 @rule("duplicate-library", "error", "installation")
 def duplicate_library(found: Examination) -> Problems:
-    """The system has its own copy of a ROCm library.
+    """The system has its own copy of a ROCm library, or two of AMD's wheels each have one.
 
-    One shadows the other, and programs get parts of both.
+    One shadows the other, and programs get parts of both. Hard links are one file, and no fault.
     """
     contents = found.contents
+    for name, copies in found.wheel_copies.items():
+        hint = "install the wheels again, and run rocm-sdk init; a copy of a venv must keep links"
+        yield Problem(name, f"{name} is several files: {', '.join(copies)}", hint)
+    chosen = {contents.tree.route(directory).end for directory in contents.library_path}
     for directory, names in contents.public.items():
-        for name in names:
+        for name in names if directory not in chosen else ():
             copies = _copies(contents, name, [*contents.exported, directory])
             if any(path not in contents.tree.entries for path in copies):
                 taken, *others = (f"{parent(path)}/{name}" for path in copies)
                 message = f"{taken} shadows {some(others)}"
                 yield Problem(name, message, "remove one of the two installations")
+
+
+@rule("loaded-twice", "error", "installation")
+def loaded_twice(found: Examination) -> Problems:
+    """One process of an application gets two files of the same library.
+
+    Each has a state of its own, so one HIP does not know the other's memory and kernels, and a
+    second comgr aborts. It is a warning for a library of the system's, or if it takes two imports.
+    """
+    hint = "have all its parts use one ROCm, and link each library by the same name"
+    for name, copies in found.copies.items():
+        when = "" if copies.is_sure else ", if all its modules are imported"
+        message = f"{copies.needer} loads {name} twice{when}"
+        yield Problem(name, "\n".join([message, *copies.paths]), hint)
+
+
+@rule("mismatched-module", "error", "installation")
+def mismatched_module(found: Examination) -> Problems:
+    """A Python module, such as amdsmi, binds a function that the library it opens does not have.
+
+    It is of another release, and importing it fails with an undefined symbol.
+    """
+    for module, (library, names) in found.bindings.items():
+        message = f"{shown(module)} binds {some(names)}, which {shown(library)} lacks"
+        hint = f"install the module of that library's release; amdsmi's is in {found.prefix}/share"
+        yield Problem(shown(module), message, hint)
+
+
+@rule("mixed-wheels", "error", "installation")
+def mixed_wheels(found: Examination) -> Problems:
+    """A Python environment has AMD's wheels of several releases, or a package built for another."""
+    if len(found.wheel_versions) > 1:
+        lines = [f"{version}: {some(names)}" for version, names in found.wheel_versions.items()]
+        message = "\n".join(["the wheels are of different releases of ROCm", *sorted(lines)])
+        yield Problem("wheels", message, "install them all again in one command, from one index")
+
+
+@rule("half-upgraded", "error", "installation")
+def half_upgraded(found: Examination) -> Problems:
+    """Arch packages that were built separately from one release are now of different releases.
+
+    They require each other with `>=`, so that an AUR helper can upgrade them one after another.
+    """
+    for package, sibling in found.left_behind:
+        message = f"{package} is installed beside {sibling}, and they must be of one release"
+        yield Problem(package.split()[0], message, "finish the upgrade: build and install the rest")
 
 
 @rule("overridden-library", "warning", "installation")
@@ -270,16 +378,16 @@ def stale_loader_cache(found: Examination) -> Problems:
 
 @rule("bad-rocm-path", "error", "installation")
 def bad_rocm_path(found: Examination) -> Problems:
-    """ROCM_PATH is set, and there is no ROCm where it points."""
-    if not found.rocm_path_is_valid:
-        message = f"ROCM_PATH is {found.rocm_path}, where there is no ROCm"
-        yield Problem("ROCM_PATH", message, f"set ROCM_PATH={found.prefix}")
+    """ROCM_PATH, HIP_PATH, HIP_CLANG_PATH or one of their kin is set, and leads to nothing."""
+    for name, value, thing in found.bad_variables:
+        hint = f"set {name}={found.prefix}" if thing == "ROCm" else f"unset {name}"
+        yield Problem(name, f"{name} is {value}, where there is no {thing}", hint)
 
 
 @rule("rocm-path-unset", "warning", "installation")
 def rocm_path_unset(found: Examination) -> Problems:
     """An application has a prefix built in that does not exist, and ROCM_PATH is not set."""
-    if found.rocm_path is not None:
+    if found.rocm_path:
         return
     for prefix, looking in found.absent_prefixes.items():
         cause = f"{paths(looking)} looks under {prefix}, which does not exist"
