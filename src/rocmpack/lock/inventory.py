@@ -15,7 +15,14 @@ _KINDS: dict[str, Kind] = {"file": "file", "dir": "dir", "link": "link"}
 _ENTRY_TEXTS = ("target", "twin", "interpreter", "text", "digest", "licence")
 _ELF_TEXTS = ("soname", "damage", "runpath_tag", "kpack_name")
 _ELF_LISTS = ("needed", "runpath", "versions", "opens", "gpu_variants", "kpack_paths", "gpu_stubs")
-_ELF_FLAGS = ("program", "exec_stack", "compressed", "had_gpu_code", "unknown_bundles")
+_ELF_FLAGS = (
+    "program",
+    "exec_stack",
+    "compressed",
+    "had_gpu_code",
+    "unknown_bundles",
+    "unprunable",
+)
 _MENTIONS = Mentions.__struct_fields__
 _EMPTY_TABLE = "none"
 _AWKWARD = re.compile(r"[^!-$&-~]")

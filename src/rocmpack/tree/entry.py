@@ -42,6 +42,7 @@ class Elf(Struct, frozen=True):
     had_gpu_code: bool = False  # it has bundles, and no code is left in them
     gpu_stubs: tuple[str, ...] = ()  # pruned targets: HIP finds an entry, which does not load
     unknown_bundles: bool = False  # some of its GPU code is in a form that cannot be read
+    unprunable: bool = False  # it has GPU code, and a layout that the pruner refuses
     kpack_name: str = ""  # what the tables of kpack archives call it
     kpack_paths: tuple[str, ...] = ()  # where it looks for those archives
 
