@@ -112,7 +112,7 @@ provides=(opencl-driver rocm-core rocm "amdrocm-base=$pkgver" hip-dev)
 conflicts=(opencl-driver opencl-amd rocm-gfx110X-bin 'rocm<6')
 package() {
   replaces=(rocm-old-bin)
-  backup=(etc/profile.d/trial-bin.sh)
+  backup=(etc/profile.d/old.sh opt/rocm/rdc.conf)
 }
 """
 
@@ -125,7 +125,7 @@ def test_metadata_is_carried_over_unless_it_is_derived_or_wrong(project):
         "provides": ["rocm={version}", "amdrocm-base={version}", "hip-dev={version}"],
         "conflicts": ["rocm<6"],
         "replaces": ["rocm-old-bin"],
-        "backup": ["etc/profile.d/trial-bin.sh"],
+        "backup": ["opt/rocm/rdc.conf"],
     }
     assert "conflicts: rocm-gfx110X-bin (no Arch package has such a name)" in said
     project.publish_tarballs(Tarball(LICENCE))
@@ -172,7 +172,9 @@ PEOPLE = """
 # Co-Maintainer:  Second  <second@example.invalid>
 #maintainer: Third
 # Former maintainer: Fourth
-# Contributor: Fifth <fifth@example.invalid>
+# Contributors: Fifth <fifth@example.invalid>
+#               Sixth <sixth at example dot invalid>
+#   Release notes: <https://example.invalid>
 """
 
 
@@ -180,7 +182,11 @@ def test_everyone_is_carried_over(project):
     recipe, _ = adopted(project, ROCM, more=PEOPLE)
     assert recipe["maintainer"] == "First <first@example.invalid>"
     assert recipe["co_maintainers"] == ["Second <second@example.invalid>", "Third"]
-    assert recipe["contributors"] == ["Fourth", "Fifth <fifth@example.invalid>"]
+    assert recipe["contributors"] == [
+        "Fourth",
+        "Fifth <fifth@example.invalid>",
+        "Sixth <sixth at example dot invalid>",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -231,6 +237,8 @@ package() {
   mkdir -p "$pkgdir"/{opt,usr/bin}
   cp -a opt/. "$pkgdir/opt/"
   ln -s /opt/rocm-$pkgver/bin/rocminfo "$pkgdir/usr/bin/rocminfo"
+  ln -s ../../opt/rocm/core/bin/clinfo "$pkgdir/usr/bin"
+  ln -s core/bin "$pkgdir/opt/rocm/bin"
   echo kfd > "$pkgdir/etc/modules-load.d/rocm.conf"
   echo /opt/rocm/lib > "$pkgdir/etc/ld.so.conf.d/rocm.conf"
   install -Dm644 rocm.sh "$pkgdir/etc/profile.d/rocm.sh"
@@ -251,7 +259,10 @@ def test_what_the_functions_make_is_carried_over_or_named_by_its_line(project):
     (project.root / "rocm.sh").write_text(PROFILE)
     recipe, said = adopted(project, f"{ROCM} rocm.sh", more=PACKAGE)
     assert recipe["add_to_path"] == ["llvm/bin", "libexec"]
-    assert recipe["link"] == [{"path": "/usr/bin/rocminfo", "target": "/opt/rocm/bin/rocminfo"}]
+    assert recipe["link"] == [
+        {"path": f"/usr/bin/{name}", "target": f"../../opt/rocm/bin/{name}"}
+        for name in ("rocminfo", "clinfo")
+    ]
     assert recipe["file"] == [{"path": "/etc/modules-load.d/rocm.conf", "text": "kfd\n"}]
     named = re.findall(r"line \d+, (\S+ \S+ \S+)", said)
     assert named == [
@@ -318,3 +329,8 @@ def test_package_that_the_recipe_does_not_give_is_replaced(project):
     adopted(project, ROCM, more="pkgname=(trial-bin trial-odd-bin)")
     project.run("bump", "6.1")
     assert "replaces = trial-odd-bin<" in (project.out / ".SRCINFO").read_text()
+
+
+def test_companion_of_another_pkgbase_is_said_to_conflict(project):
+    write(project, ROCM, more="pkgname=opencl-amd")
+    assert "opencl-amd-dev is another pkgbase" in project.run("init", "--from", ".").stdout

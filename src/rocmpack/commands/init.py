@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import msgspec
 import tomlkit
 from msgspec import Struct
 from tomlkit import TOMLDocument
@@ -11,7 +12,7 @@ from tomlkit import TOMLDocument
 from rocmpack.formats.bash.pkgbuild import load_pkgbuild, texts_beside
 from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.messages import RocmpackError
-from rocmpack.needs.application import Application, NeedKind, read_application
+from rocmpack.needs.application import expected_by, read_application, wanted_by
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
 from rocmpack.recipe.standalone import as_toml
 from rocmpack.render.template import fill
@@ -21,9 +22,7 @@ from rocmpack.repo.published import KEPT
 from rocmpack.repo.workspace import BUILT_IN, Workspace
 from rocmpack.takeover.adopt import adopt
 from rocmpack.takeover.clone import clone_at, restore
-from rocmpack.tree.entry import library_stem
 
-_BITCODE = "amdgcn/bitcode"
 _ADOPTED = "# A rocmpack recipe, started from a hand-written PKGBUILD.\n"
 _WANTED = """
 # Only these are packaged, with what they link and open, and their data.
@@ -99,27 +98,14 @@ def keep_needs_of(draft: Draft, paths: Sequence[Path]) -> None:
     if "keep" in draft.document or "expect" in draft.document:
         message = "the recipe to start from already says what to keep or expect"
         raise RocmpackError(message, "leave out --for, or start from --source")
-    libraries = _named(applications, "links", "opens")
-    tried = _named(applications, "tries")
-    data = _named(applications, "data")
-    if not libraries and not tried:
-        names = ", ".join(application.name for application in applications)
-        hint = "check with rocmpack needs, or leave out --for"
-        raise RocmpackError(f"no need of ROCm was found in {names}", hint)
-    keep = {
-        "libraries": sorted({f"{library_stem(name)}.so" for name in libraries + tried}),
-        "paths": sorted({_BITCODE if path.startswith(_BITCODE) else path for path in data}),
-    }
-    expect = {"libraries": libraries, "paths": data}
-    draft.append(_WANTED.format(keep=as_toml({"keep": keep}), expect=as_toml({"expect": expect})))
+    keep = as_toml({"keep": msgspec.to_builtins(wanted_by(applications))})
+    expect = as_toml({"expect": msgspec.to_builtins(expected_by(applications))})
+    draft.append(_WANTED.format(keep=keep, expect=expect))
 
     # The latest release may have other sonames.
     majors = {application.major for application in applications if application.major}
-    draft.release = draft.release or (f"{majors.pop()}.N" if len(majors) == 1 else "RELEASE")
-
-
-def _named(applications: Sequence[Application], *kinds: NeedKind) -> list[str]:
-    return sorted({name for application in applications for name in application.named(*kinds)})
+    if not draft.release:
+        draft.release = f"{majors.pop()}.N" if len(majors) == 1 else "RELEASE"
 
 
 def add_recipe(workspace: Workspace, draft: Draft) -> list[str]:

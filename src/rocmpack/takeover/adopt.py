@@ -12,7 +12,7 @@ from rocmpack.messages import counted, some
 from rocmpack.recipe.document import Document, one_line
 from rocmpack.recipe.standalone import as_toml
 from rocmpack.system import officials
-from rocmpack.system.relations import Version, related_name
+from rocmpack.system.relations import Version, related_name, without_devel
 from rocmpack.system.release import Release
 from rocmpack.takeover.files import carry_files, directories_that_become_links
 from rocmpack.takeover.packages import Packages, recipe_takes
@@ -20,7 +20,8 @@ from rocmpack.takeover.sources import Sources, rocm_depended_on, sources_of
 
 _PERSON = re.compile(
     r"""^\#+\s* (?P<past>(?:former|previous|past|original)[ -])?
-        (?:co-?)?(?P<role>maintainer|contributor)s? \s*:[ \t]* (?P<person>\S.*)$""",
+        (?:co-?)?(?P<role>maintainer|contribut[oe]r)s? [ \t]*:
+        (?P<people> .* (?:\n\#[ \t]{2,}[^:\n]*>[ \t]*$)* )  # more may follow, indented""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _NOT_CARRIED = {
@@ -111,13 +112,14 @@ def _identity(
 
 def _people(text: str) -> tuple[list[str], list[str]]:
     """The maintainers and the contributors. One who has stepped down is a contributor."""
-    maintainers = []
-    contributors = []
+    maintainers: list[str] = []
+    contributors: list[str] = []
     for found in _PERSON.finditer(text):
+        people = filter(None, map(one_line, found["people"].split("\n#")))
         if found["role"].lower() == "maintainer" and not found["past"]:
-            maintainers.append(one_line(found["person"]))
+            maintainers += people
         else:
-            contributors.append(one_line(found["person"]))
+            contributors += people
     return maintainers, contributors
 
 
@@ -141,6 +143,13 @@ def _advice_on_upgrading(facts: Handwritten, sources: Sources, name: str) -> Ite
     pkgbase = facts.pkgbuild.first("pkgbase")
     if pkgbase and pkgbase != name:
         yield f"The pkgbase was {pkgbase} and is now {name}, which is another AUR repository."
+    known = [*facts.pkgbuild.get("pkgname"), *facts.pkgbuild.everywhere("conflicts")]
+    for rival in officials.arch().rivals:
+        if rival != name and without_devel(rival) == name and rival not in known:
+            yield (
+                f"{rival} is another pkgbase with files in the same tree, so it will conflict. "
+                f"To give both packages, start from rocmpack init --like {name}."
+            )
     if directories := directories_that_become_links(facts, sources):
         yield (
             f"A link takes the place of {some(directories)}. Where Python has left files there, "

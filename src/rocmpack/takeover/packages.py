@@ -104,7 +104,9 @@ class Packages:
     def _is_derived(self, array: str, name: str) -> bool:
         """Arch's metas are not: their dependants must upgrade even if AMD lacks a member."""
         arch = officials.arch()
-        if array in ("groups", "backup", "replaces"):
+        if array == "backup":
+            return name.startswith("etc/")
+        if array in ("groups", "replaces"):
             return False
         if name in (*self.names, *SHARED_NAMES, *arch.packages, *arch.virtual.values()):
             return True
