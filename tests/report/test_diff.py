@@ -419,4 +419,5 @@ def test_what_is_no_package_is_refused(project):
     project.bump({})
     (project.base / "empty").mkdir()
     assert "nothing is published in ../empty" in project.refused("diff", "../empty")
+    assert "there is no ../absent" in project.refused("diff", "../absent")
     assert "name and version" in project.refused("diff", "recipes/trial-bin.toml")

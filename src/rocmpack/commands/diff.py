@@ -37,6 +37,8 @@ def diff(workspace: Workspace, plan: Plan, reference: str) -> Comparison | None:
         before: Record | None = _record_of_file(path)
     elif path.is_dir() and ("/" in reference or _has_a_build(path)):
         before = _record_of_directory(workspace, plan, path)
+    elif reference.startswith((".", "/")):  # no commit's name does
+        raise RocmpackError(f"there is no {reference}", "name a clone, a .SRCINFO or a commit")
     else:
         before = record_at(workspace.root, plan.recipe.name, reference)
     if before is None:

@@ -42,6 +42,7 @@ from rocmpack.repo.workspace import Workspace
 from rocmpack.report.changes import Changes, compare
 from rocmpack.tree.paths import basename
 
+_UNRENDERED = ("stale-lock", "stale-output", "older-templates")
 _OPTIONAL = (".gitignore", ".nvchecker.toml", "LICENSE")  # no build reads these
 # A user name, a password and a query are left out, since any of them may be a credential.
 _REMOTE = re.compile(r"(?:https?|ssh|git)://(?:[^/]*@)?([\w.-]+(?::\d+)?)/([\w./~+-]+)(?:[?#].*)?")
@@ -53,7 +54,7 @@ class Clone(Struct, frozen=True):
     version: str
     changed: list[str] = []
     removed: list[str] = []
-    commands: list[str] = []  # shell lines that commit the exported files and no others
+    commands: list[str] = []  # shell lines that stage the exported files and no others, and commit
 
 
 class Exported(Struct, frozen=True):
@@ -138,6 +139,8 @@ def _refuse_findings(findings: list[Finding], package_format: PackageFormat, pla
     ]
     if not blocking:
         return
+    # What else is found may be gone once out/ is rendered.
+    blocking = [finding for finding in blocking if finding.rule in _UNRENDERED] or blocking
     lines = [f"{finding.rule}: {finding.message}" for finding in blocking]
     remedy = blocking[0].hint.removesuffix(" when it suits you")
     waiver = f"to publish it as it is, add a [[waiver]] with a reason to {plan.recipe.path}"

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
+from rocmpack.lock.pins import SCHEMA
 from rocmpack.lock.published import Shipped
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.packages import devel_name
@@ -68,8 +69,9 @@ def past_of(workspace: Workspace, plan: Plan) -> Past:
 
     if not (has_git and has_commit(root)):
         rendered = rendered or _before_renaming(workspace, plan, {})
-        is_renamed = rendered and rendered.recipe != name and not has_git
-        return Past(rendered, kept or (rendered if is_renamed else None), has_git)
+        if not has_git and not kept and rendered and _is_bygone(workspace, name, rendered, files):
+            kept = rendered
+        return Past(rendered, kept, has_git)
 
     in_commit = files_at(root, "HEAD", "recipes", "out", names=["*.toml", STAMPS])
     if f"out/{name}/{STAMPS}" not in in_commit:
@@ -184,19 +186,23 @@ def shipped_in(record: Record) -> list[Shipped]:
             paths[file.package].add(installed(path))
     kinds = {record.recipe: "runtime", devel_name(record.recipe): "devel"}
     kinds |= payload.kinds if payload else {}
-    return [
-        Shipped(
-            name=name,
-            rpm_name=record.fields[name].get("rpm.name", [name])[0],
-            version=build.version,
-            kind=kinds.get(name, "gpu" if "gfx" in name else "other"),
-            formats=tuple(form for form in build.essence if f"{form}.name" in record.fields[name]),
-            gpus=tuple(payload.package_gpus.get(name, ())) if payload else (),
-            paths=frozenset(paths[name]) if name in paths else None,
-        )
-        for build in record.builds.values()
-        for name in build.packages
-    ]
+    gpus = payload.package_gpus if payload else {}
+    shipped = []
+    for build in record.builds.values():
+        for name in build.packages:
+            fields = record.fields[name]
+            package = Shipped(
+                name=name,
+                rpm_name=fields.get("rpm.name", [name])[0],
+                version=build.version,
+                kind=kinds.get(name, "gpu" if "gfx" in name else "other"),
+                formats=tuple(form for form in build.essence if f"{form}.name" in fields),
+                gpus=tuple(gpus.get(name, ())),
+                paths=frozenset(paths[name]) if name in paths else None,
+            )
+            shipped.append(package)
+    # A clone has one format, and the package for all GPUs may be made only in the other.
+    return [package for package in shipped if package.formats]
 
 
 def _record_in(files: Files, plan_then: Callable[[], Plan | None]) -> Record | None:
@@ -261,6 +267,12 @@ def _is_kept_in_git(root: Path) -> bool:
         if is_in_git(root):
             return (root / ".git").exists() or bool(git(root, "ls-files", "recipes"))
     return False
+
+
+def _is_bygone(workspace: Workspace, name: str, rendered: Record, files: Files) -> bool:
+    """Rendered under another name or by an older rocmpack, and so no trial of today's."""
+    pins = workspace.pins(name)
+    return rendered.recipe != name or bool(RECORD not in files and pins and pins.schema < SCHEMA)
 
 
 def _before_renaming(workspace: Workspace, plan: Plan, in_commit: Files) -> Record | None:

@@ -81,7 +81,7 @@ def _for_review(changes: Changes) -> list[Row]:
         _archives(changes),
         Row("files", {"changed": changes.files.changed, "added": changes.files.added}),
         Row("moved", moves, is_minor=True),
-        Row("builds", _builds(changes)),
+        Row("builds", _builds(changes), lines=2),
     ]
 
 
@@ -160,7 +160,7 @@ def _sizes(changes: Changes) -> list[Row]:
     sizes = {"download": changes.sizes["download"]} | changes.package_sizes
     texts = []
     for name, (old, new) in sizes.items():
-        if name not in changes.packages.removed:
+        if new:
             is_same = name in changes.packages.added or human_size(old) == human_size(new)
             was = "" if is_same else human_size(old) + ARROW
             texts.append(f"{name} {was}{human_size(new)}")
