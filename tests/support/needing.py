@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,12 @@ def need(*tools):
 def need_root():
     if os.geteuid():
         unavailable("needs root, to install packages into a directory")
+
+
+def need_sandbox():
+    need("bwrap", "gcc", "/usr/bin/python3")
+    if subprocess.run(["bwrap", "--unshare-all", "--bind", "/", "/", "true"]).returncode:
+        unavailable("needs user namespaces")
 
 
 def shared(path):

@@ -8,7 +8,7 @@ import pytest
 
 from rpmkit import library
 from support import built, tools
-from support.needing import need, unavailable
+from support.needing import need_sandbox
 from support.project import snapshot
 
 ON_OPENING = """
@@ -20,10 +20,8 @@ __attribute__((constructor)) static void start(void) { %s }
 
 
 @pytest.fixture(autouse=True)
-def _sandbox(gcc):
-    need("bwrap", "/usr/bin/python3")
-    if tools.run("bwrap", "--unshare-all", "--bind", "/", "/", "true", check=False).returncode:
-        unavailable("needs user namespaces")
+def _sandbox():
+    need_sandbox()
 
 
 def libraries(**needs):

@@ -10,7 +10,7 @@ import pytest
 
 import standin
 from support import tools
-from support.needing import need, shared
+from support.needing import need, need_sandbox, shared
 from support.releases import in_root, on_standin, unloadable
 
 pytestmark = pytest.mark.standin
@@ -51,7 +51,8 @@ PARTS = """
 
 @pytest.fixture(scope="module")
 def pinned():
-    need("bwrap", "cmake", "make", "c++")
+    need_sandbox()
+    need("cmake", "make", "c++")
     with on_standin("sdk", name="sdk-bin") as project:
         project.recipe_file.parent.mkdir()
         project.recipe_file.write_text(RECIPE.replace("BREAKAGE", ""))

@@ -15,7 +15,7 @@ from rocmpack.lint.contents import Contents, Origin, contents_of
 from rocmpack.messages import RocmpackError, human_size
 from rocmpack.plan.planner import Plan
 from rocmpack.repo.workspace import Workspace
-from rocmpack.staging.built import Artifact, as_one, read_artifact
+from rocmpack.staging.built import Artifact, as_one, modulefiles, read_artifact
 from rocmpack.staging.packages import write_packages
 from rocmpack.system.release import read_release
 from rocmpack.trial.packages import Packages
@@ -52,6 +52,8 @@ def built_packages(
     contents = _with_recipe(as_one(list(artifacts.values())), workspace, name)
     if contents.rpms or contents.clashes:
         raise _not_together(contents)
+    if len(modulefiles(contents.tree)) > 1:
+        raise RocmpackError("these packages have several prefixes", "test one release at a time")
     _refuse_too_large(contents, scratch)
     extract_archives(files, scratch / "all")
     return Packages(contents, scratch / "all")

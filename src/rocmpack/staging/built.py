@@ -19,12 +19,14 @@ from rocmpack.formats.tarball import read_tar
 from rocmpack.lint.contents import Contents, Origin
 from rocmpack.lock.scan import Scan
 from rocmpack.messages import DamagedError, RocmpackError
-from rocmpack.plan.unpack import Clash
+from rocmpack.plan.prefix import MODULEFILES, module_settings
+from rocmpack.plan.unpack import Clash, moved
+from rocmpack.system.building import with_path_replaced
 from rocmpack.system.relations import Version, is_devel_name, related_name
 from rocmpack.system.release import release_of_rpm
 from rocmpack.system.rocm import rocm_library
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, with_ancestors
+from rocmpack.tree.paths import PREFIX, with_ancestors, within
 from rocmpack.tree.tree import Tree, add_directories
 
 _ROOT_NAMES = ("opt", "usr", "etc")
@@ -171,7 +173,7 @@ def as_one(artifacts: Sequence[Artifact]) -> Contents:
     ]
     # Only where every file is in a package is it known what each package brings.
     are_packages = len(built) == len(artifacts)
-    return Contents(
+    contents = Contents(
         tree=Tree(entries),
         devel=_only_in_devel(artifacts),
         clashes=[_clash(path, contested[path]) for path in sorted(different)],
@@ -180,6 +182,42 @@ def as_one(artifacts: Sequence[Artifact]) -> Contents:
         packages=[artifact.origin for artifact in built],
         owners=_owners(artifacts) if are_packages else {},
         format=amds[0].format if amds else "",
+    )
+    prefixes = {prefix for prefix in map(_stated_prefix, modulefiles(contents.tree)) if prefix}
+    return _as_planned(contents, prefixes.pop()) if len(prefixes) == 1 else contents
+
+
+def modulefiles(tree: Tree) -> list[Entry]:
+    return [
+        entry for path, entry in tree.entries.items() if entry.text and within(path, MODULEFILES)
+    ]
+
+
+def _stated_prefix(modulefile: Entry) -> str:
+    values = {name: value for _, name, value in module_settings(modulefile.text)}
+    return values.get("ROCM_PATH", "")
+
+
+def _as_planned(contents: Contents, prefix: str) -> Contents:
+    """Packages with a prefix of their own are judged under /opt/rocm, as their plan is."""
+
+    def planned(path: str) -> str:
+        return moved(path, [(prefix, PREFIX)])
+
+    entries = {}
+    for entry in contents.tree.entries.values():
+        if entry.mentions:
+            entry = with_path_replaced(entry, prefix, PREFIX)
+        path = planned(entry.path)
+        text = entry.text if path == entry.path else entry.text.replace(prefix, PREFIX)
+        entries[path] = structs.replace(entry, path=path, target=planned(entry.target), text=text)
+    add_directories(entries, [PREFIX])
+    return structs.replace(
+        contents,
+        tree=Tree(entries),
+        devel=set(map(planned, contents.devel)),
+        owners={planned(path): owner for path, owner in contents.owners.items()},
+        recipe=structs.replace(contents.recipe, prefix=prefix),
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from rocmpack.gpu.kernels import Kernels
 from rocmpack.tree.entry import library_stem
-from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.paths import PREFIX, basename, parent
 from rocmpack.trial.packages import Packages
 from rocmpack.trial.sandbox import PROBES, script_of, settings
 
@@ -32,6 +32,7 @@ class Check(Struct, frozen=True):
     present: frozenset[str] = frozenset()  # all that it sees
     script: str = ""  # empty if there is nothing to run
     tools: tuple[str, ...] = ()  # of the host's
+    file: str = ""  # the CMake or .pc file that it starts from
     gpu: str = ""  # to simulate
     obstacle: str = ""  # why there is nothing to run
     lacks: str = ""  # the kernels that have nothing for `gpu`, as a waiver names them
@@ -84,8 +85,8 @@ def _programs(packages: Packages, gpus: Sequence[str], check: Check) -> Iterator
     prefix = packages.prefix
     hipcc = f"{prefix}/bin/hipcc"
     clang = f"{prefix}/llvm/bin/clang++"
-    has_cmake = packages.contents.tree.resolve(f"{prefix}/lib/cmake/hip")
-    if not gpus or not (has_cmake or packages.contents.tree.resolve(hipcc)):
+    has_cmake = packages.contents.tree.resolve(f"{PREFIX}/lib/cmake/hip")
+    if not gpus or not (has_cmake or packages.contents.tree.resolve(f"{PREFIX}/bin/hipcc")):
         lacking = "no hipcc" if gpus else "kernels for no GPU; name one with --gfx"
         yield structs.replace(check, obstacle=f"the packages have {lacking}")
         return
@@ -120,9 +121,9 @@ def _cmake_packages(packages: Packages, check: Check) -> Iterator[Check]:
 
 def _pc_files(packages: Packages, check: Check) -> Iterator[Check]:
     paths = [path for path, _ in _matching(packages, _PC_FILE, ".pc")]
-    directories = ":".join(sorted(set(map(parent, paths))))
+    directories = ":".join(sorted({packages.placed(parent(path)) for path in paths}))
     for path in paths:
-        command = ["sh", f"{PROBES}/use_pc_file.sh", path, directories]
+        command = ["sh", f"{PROBES}/use_pc_file.sh", packages.placed(path), directories]
         about = _about(packages, path, check, basename(path), command)
         yield structs.replace(about, tools=("pkg-config", "c++"))
 
@@ -131,7 +132,7 @@ def _matching(
     packages: Packages, pattern: re.Pattern[str], ending: str
 ) -> Iterator[tuple[str, re.Match[str]]]:
     for path in sorted(packages.contents.tree.entries):
-        if path.endswith(ending) and (found := pattern.fullmatch(path, len(packages.prefix))):
+        if path.endswith(ending) and (found := pattern.fullmatch(path, len(PREFIX))):
             yield path, found
 
 
@@ -142,6 +143,7 @@ def _about(packages: Packages, path: str, check: Check, subject: str, command: l
         check,
         subject=subject,
         package=owner,
+        file=path,
         present=packages.installed_with(packages.devel, owner),
         script=script_of(command),
         tools=("cmake", "make", "c++"),
@@ -162,7 +164,8 @@ def _kernel_loads(packages: Packages, gpus: Sequence[str], seconds: int) -> Iter
             elif lacks := _without_code(installed, gpu):
                 yield structs.replace(check, lacks=lacks, is_elsewhere=True)
             else:
-                script = script_of(_BUILD_PROBE, ["./load_kernels", library.path, str(seconds)])
+                command = ["./load_kernels", packages.placed(library.path), str(seconds)]
+                script = script_of(_BUILD_PROBE, command)
                 yield structs.replace(check, script=script, tools=("cc",))
 
 

@@ -1,7 +1,6 @@
 """The packages under test, and the sets of them that a user can end up with."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
@@ -12,13 +11,13 @@ from rocmpack.gpu.kernels import Kernels, kernels_in
 from rocmpack.gpu.support import available_gpus, built_for, by_library
 from rocmpack.gpu.targets import family_of, gpus_in_name, narrowed, without_features
 from rocmpack.lint.contents import Contents
+from rocmpack.plan.builds import relocated
+from rocmpack.plan.prefix import module_settings
+from rocmpack.staging.built import modulefiles
 from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import Entry, is_licence_text, library_stem
 from rocmpack.tree.paths import PREFIX, with_ancestors
 from rocmpack.tree.tree import Tree
-
-_MODULEFILES = "/usr/share/modulefiles"
-_SETTING = re.compile(r"^(?:setenv|prepend-path) +(\w+) +(\S+)$", re.MULTILINE)
 
 
 class Packages:
@@ -37,16 +36,16 @@ class Packages:
     @cached_property
     def variables(self) -> dict[str, str]:
         """What `module load` sets, for packages with a prefix of their own."""
-        variables: dict[str, str] = {}
-        for path in self.contents.tree.glob(f"{_MODULEFILES}/*/*"):
-            if self.contents.tree.get(path) and not Path(f"{self._root}{path}").is_symlink():
-                text = Path(f"{self._root}{path}").read_text(errors="replace")
-                variables |= dict(_SETTING.findall(text))
-        return variables
+        text = "\n".join(file.text for file in modulefiles(self.contents.tree))
+        return {name: value for _, name, value in module_settings(text)}
 
     @property
     def prefix(self) -> str:
         return self.variables.get("ROCM_PATH", PREFIX)
+
+    def placed(self, path: str) -> str:
+        """Where a path of `contents` is installed."""
+        return relocated(path, self.prefix)
 
     @cached_property
     def public(self) -> dict[str, Entry]:
@@ -67,7 +66,7 @@ class Packages:
         """The others' names are made from its name, unless a recipe says which it is."""
         if self.contents.recipe.name in self.names:
             return self.contents.recipe.name
-        if owner := self.contents.owners.get(f"{self.prefix}/.info/version"):
+        if owner := self.contents.owners.get(f"{PREFIX}/.info/version"):
             return owner
         return min(sorted(self.names), key=len)
 
@@ -130,9 +129,10 @@ class Packages:
 
     def install(self, present: Collection[str], root: Path) -> None:
         """Make a tree of only these packages, out of hard links."""
-        for path, entry in sorted(self._entries_of(present).items()):
+        for planned, entry in sorted(self._entries_of(present).items()):
+            path = self.placed(planned)
             if entry.kind == "dir":
-                os.mkdir(f"{root}{path}")
+                os.makedirs(f"{root}{path}", exist_ok=True)
             else:
                 os.link(f"{self._root}{path}", f"{root}{path}", follow_symlinks=False)
 

@@ -1,16 +1,19 @@
 """What came of a check. A failure that the host or a waiver accounts for is not the packages'."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from itertools import product
 from typing import Literal
 
 from msgspec import Struct
 
 from rocmpack.messages import printable, some
+from rocmpack.plan.unpack import moved
 from rocmpack.recipe.schema import in_force
-from rocmpack.system.distros import Provider, system_libraries
+from rocmpack.system.distros import Provider, for_building, system_libraries
 from rocmpack.system.rocm import rocm_library
-from rocmpack.tree.paths import basename, shown, within
+from rocmpack.tree.paths import PREFIX, basename, parent, shown, within
 from rocmpack.trial.checks import Check, Kind
 from rocmpack.trial.packages import Packages
 from rocmpack.trial.sandbox import Outcome
@@ -26,6 +29,20 @@ _UNOPENED = re.compile(r"([^\s:/]+): cannot open shared object file")
 _TOO_OLD = re.compile(r"/(?:usr/)?lib\S*/([^/\s]+): version `(\S+)' not found")
 _STACK = re.compile(r"([^\s:]+): cannot enable executable stack")
 _FILE_NAME = re.compile(r"[\w+./-]*\w\.?[\w+-]*")
+# How the build tools say what they lack, and what lint calls that.
+_NOT_FOUND = {
+    r"'([^' ]+)' file not found": "{}",
+    r'configuration file (?:provided by|for package) "([^" ]+)"': "cmake({})",
+    r"Could NOT find (\w+)": "cmake({})",
+    r"Package '([^' ]+)', required by": "pkgconfig({})",
+    r"env: .(perl).: No such file": "{}",
+}
+_BUILD_RULES = (
+    "missing-build-file",
+    "unresolved-build-dependency",
+    "build-host-path",
+    "incomplete-compiler",
+)
 _MISSING_KERNELS = ("uneven-gpu-support", "no-kernel-data", "missing-kpack")
 _HINTS: dict[Kind, str] = {
     "load": "run rocmpack lint, which may name the cause; a [[rule]] can leave the library out",
@@ -101,7 +118,9 @@ def _first_error(outcome: Outcome) -> str:
 def _excuses(check: Check, output: str, packages: Packages) -> Iterator[Result | None]:
     if found := _UNOPENED.search(output):
         soname = found[1]
-        yield _of_the_distro(check, soname, packages)
+        stated = packages.contents.recipe.sonames.get(soname)
+        provider = Provider(arch=stated) if stated else system_libraries().get(soname)
+        yield _of_the_distro(check, soname, provider, packages)
         for rule in ("unresolved-soname", "unresolved-dlopen"):
             yield _waived(check, packages, rule, soname, f"it needs {soname}")
     if found := _TOO_OLD.search(output):
@@ -115,17 +134,35 @@ def _excuses(check: Check, output: str, packages: Packages) -> Iterator[Result |
         library_file = packages.public.get(basename(found[1]))
         path = shown(library_file.path if library_file else found[1])
         yield _waived(check, packages, "executable-stack", path, found[0])
+    if check.kind == "build":
+        yield from _excuses_for_building(check, output, packages)
 
 
-def _of_the_distro(check: Check, soname: str, packages: Packages) -> Result | None:
-    """A library that the packages declare, and that this machine happens to lack."""
-    stated = packages.contents.recipe.sonames.get(soname)
-    provider = Provider(arch=stated) if stated else system_libraries().get(soname)
-    if provider is None or not packages.declares(
-        check.present, soname, provider.arch, provider.fedora
-    ):
-        return None
-    return result_of(check, "skipped", f"this machine lacks {soname}", _install(provider))
+def _excuses_for_building(check: Check, output: str, packages: Packages) -> Iterator[Result | None]:
+    flowing = " ".join(output.split())  # CMake wraps its messages
+    subjects = []
+    for pattern, form in _NOT_FOUND.items():
+        if found := re.search(pattern, flowing):
+            name = form.format(found[1])
+            yield _of_the_distro(check, name, for_building(name), packages)
+            subjects += [name, "".join(name.partition("/")[:2]), f"include/{name}"]
+    for path in re.findall(r"/[\w+./-]*\w", flowing):
+        subjects.append(shown(moved(posixpath.normpath(path), [(packages.prefix, PREFIX)])))
+    if check.file.endswith(".cmake"):  # a CMake package is all the files in its directory
+        subjects += map(shown, packages.contents.tree.glob(f"{parent(check.file)}/*"))
+    elif check.file:
+        subjects.append(shown(check.file))
+    for rule, subject in product(_BUILD_RULES, dict.fromkeys(subjects)):
+        yield _waived(check, packages, rule, subject, f"it fails over {subject}")
+
+
+def _of_the_distro(
+    check: Check, name: str, provider: Provider | None, packages: Packages
+) -> Result | None:
+    """Something that the packages declare, and that this machine happens to lack."""
+    if provider and packages.declares(check.present, name, provider.arch, provider.fedora):
+        return result_of(check, "skipped", f"this machine lacks {name}", _install(provider))
+    return None
 
 
 def _install(provider: Provider) -> str:
@@ -143,10 +180,11 @@ def _waived(check: Check, packages: Packages, rule: str, subject: str, cause: st
 
 def _misplaced(check: Check, error: str, packages: Packages) -> str:
     """If the error names a file that only another package has."""
+    error = error.replace(packages.prefix, PREFIX)
     words = {word for word in _FILE_NAME.findall(error) if "." in word or "/" in word}
     endings = tuple(f"/{word.lstrip('/')}" for word in words)
     for path, owner in packages.contents.owners.items():
-        if owner not in check.present and path.endswith(endings) and within(path, packages.prefix):
+        if owner not in check.present and path.endswith(endings) and within(path, PREFIX):
             if owner == packages.devel:
                 way = 'give it role = "runtime" with a [[rule]]'
             else:
