@@ -6,6 +6,7 @@ import pytest
 
 from rpmkit import Rpm, directory, executable, library, link, program
 from support.plans import declared, files_of, package_of, plan_of
+from support.project import LICENCE
 from support.tools import run
 
 pytestmark = pytest.mark.usefixtures("gcc")
@@ -304,3 +305,12 @@ def test_impossible_set_of_packages_is_refused(project, tables, cause):
     project.publish(Rpm("part", kernels("gfx90a") | {"share/a": ""}))
     project.write_recipe(["part"], tables=tables)
     assert cause in project.refused("bump", "6.1")
+
+
+def test_bases_package_that_gets_no_file_is_said(project):
+    project.publish(Rpm("part", LICENCE | {"share/a": "", "share/b": ""}))
+    project.write_recipe(["part"], tables=claim("{stem}-a-bin", "paths", "share/a"))
+    heir = 'name = "heir-bin"\nextends = "trial-bin"\n[keep]\npaths = ["share/b"]'
+    (project.root / "recipes/heir-bin.toml").write_text(heir)
+    done = project.run("bump", "6.1", "--recipe", "heir-bin")
+    assert "-a-bin in [[package]] matches nothing" in done.stdout

@@ -1,11 +1,13 @@
 """The changes inside files, and the maintainer's own files."""
 
 import json
+import shutil
 
 import pytest
 
 from rpmkit import Rpm, executable, library, link
-from support.project import LICENCE
+from support.project import FORMATS, LICENCE
+from support.tools import run
 
 pytestmark = pytest.mark.usefixtures("gcc")
 
@@ -86,3 +88,103 @@ def test_local_file_keeps_its_bytes_and_can_be_claimed(project):
     project.bump({"share/a": ""}, tables=tables)
     assert project.staged("--package", "firmware-bin")["share/firmware"] == b"\0\xff\r\n"
     assert "recipes/files/firmware.bin" in project.run("why", "share/firmware").stdout
+
+
+# What the lock knows of an edit
+
+
+@pytest.mark.parametrize("archive_format", FORMATS)
+def test_bump_finds_an_edit_with_nothing_to_replace_and_lint_does_offline(project, archive_format):
+    files = {"share/a": "old", "share/b": "new"}
+    project.bump_as(archive_format, files, tables=edit("share/b", "old", "x"), status=1)
+    shutil.rmtree(project.cache)
+    assert project.findings() == {("fruitless-edit", "old")}
+
+
+def test_edit_whose_text_an_earlier_one_took_is_fruitless(project):
+    tables = edit("share/a", "one", "two") + edit("share/a", "on", "x")
+    project.bump({"share/a": "one"}, tables=tables, status=1)
+    assert project.findings() == {("fruitless-edit", "on")}
+
+
+def test_data_file_stops_an_edit_only_if_it_has_the_text(project):
+    files = {"share/x/a": "one", "share/x/b": "\0two"}
+    project.bump(files, tables=edit("share/x", "one", "1"))
+    assert project.staged()["share/x/a"] == b"1"
+    project.bump(files, tables=edit("share/x", "two", "2"), status=1)
+    assert project.findings() == {("fruitless-edit", "two")}
+
+
+def test_changed_edit_is_an_error_until_it_is_tried(project):
+    project.bump({"share/a": "one"}, tables=edit("share/a", "one", "two"))
+    project.write_recipe(["part"], tables=edit("share/a", "on", "tw"))
+    assert ("unchecked-edit", "on") in project.findings()
+    project.run("render")
+    assert project.findings() == set()
+
+    project.write_recipe(["part"], tables=edit("share/a", "ne", "ff"))
+    shutil.rmtree(project.cache)
+    assert "unchecked-edit" in project.run("render", status=1).stdout
+
+
+# Scripts
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("/__w/python -u", "/usr/bin/python3 -W ignore"), ("/__w/python", "/usr/bin/env -S python3")],
+)
+def test_first_line_may_have_arguments_after_an_edit(project, old, new):
+    project.bump({"bin/tool": executable("#!/__w/python -u\n")}, tables=edit("bin/tool", old, new))
+    assert project.findings() == set()
+
+
+def test_scripts_start_although_they_were_saved_on_windows(project):
+    source = project.root / "recipes/files/ours"
+    source.parent.mkdir(parents=True)
+    source.write_bytes(b"\xef\xbb\xbf#!/bin/sh\r\necho ours\r\n")
+    tables = '[[file]]\npath = "bin/ours"\nsource = "files/ours"\nexecutable = true'
+    project.bump({"bin/amds": executable("#!/bin/sh -e\r\necho amds\r\n")}, tables=tables)
+    project.run("stage", project.base / "root")
+    for name in ("ours", "amds"):
+        assert run(project.base / "root/opt/rocm/bin" / name).stdout == f"{name}\n"
+
+
+def test_profile_keeps_a_users_rocm_path_and_extends_path_once(project):
+    top = 'add_to_path = ["lib/llvm/bin", "absent"]'
+    project.bump({"bin/a": "", "lib/llvm/bin/b": ""}, top=top)
+    assert ("unmatched-pattern", "absent") in project.findings()
+    profile = project.staged()["/etc/profile.d/trial-bin.sh"].decode()
+    script = f'set -u\n{profile}{profile}echo "$ROCM_PATH $PATH"'
+    path = "/bin:/opt/rocm/bin:/opt/rocm/lib/llvm/bin"
+    assert run("sh", "-c", script, env={"PATH": "/bin"}).stdout == f"/opt/rocm {path}\n"
+    assert run("sh", "-c", script, env={"PATH": "/bin", "ROCM_PATH": "/x"}).stdout == f"/x {path}\n"
+
+
+# The recipe's own files and links
+
+
+@pytest.mark.parametrize("path", ["bin", "tools", "/usr/bin"])
+def test_file_does_not_replace_a_directory(project, path):
+    project.publish(Rpm("part", LICENCE | {"bin/a": "", "tools": link("bin")}))
+    project.write_recipe(["part"], tables=f'[[file]]\npath = "{path}"\ntext = "x"')
+    assert "would replace a directory" in project.refused("bump", "6.1")
+
+
+def test_link_over_a_directory_names_what_it_displaces(project):
+    project.bump({"old/a": "", "new/a": ""}, tables='[[link]]\npath = "old"\ntarget = "new"')
+    assert project.findings() == {("replaced-directory", "old")}
+
+
+def test_file_that_replaces_a_program_can_be_run(project):
+    tables = '[[file]]\npath = "bin/tool"\ntext = "#!/bin/sh\\necho ours\\n"'
+    project.bump({"bin/tool": executable("#!/bin/sh\n")}, tables=tables)
+    project.run("stage", project.base / "root")
+    assert run(project.base / "root/opt/rocm/bin/tool").stdout == "ours\n"
+
+
+def test_rule_that_drops_the_recipes_own_file_is_said(project):
+    tables = '[[file]]\npath = "etc/a"\ntext = ""\n[[rule]]\nrole = "drop"\npaths = ["etc"]'
+    done = project.bump({"etc/b": "", "share/a": ""}, tables=tables)
+    assert "added by a recipe, and left out by a rule: etc/a\n" in done.stdout
+    assert project.findings() == {("dropped-addition", "etc/a")}

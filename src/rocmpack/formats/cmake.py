@@ -81,6 +81,7 @@ class _Script:
         self.finds: set[str] = set()
         self.paths: set[str] = set()
         self._branches: list[_Truth] = []  # whether each open block is entered
+        self._earlier: list[set[_Truth]] = []  # the same for its branches before this one
         self._variables = {
             "CMAKE_CURRENT_LIST_DIR": HERE,
             "CMAKE_CURRENT_LIST_FILE": f"{HERE}/{basename(path)}",
@@ -93,10 +94,13 @@ class _Script:
     def follow(self, command: str, written: list[str]) -> None:
         if command in _BLOCKS:
             self._branches.append(self._is_entered(command, written))
+            self._earlier.append(set())
         elif command in ("else", "elseif") and self._branches:
-            self._branches[-1] = _other_branch(command, self._branches[-1])
+            self._earlier[-1].add(self._branches[-1])
+            self._branches[-1] = _other_branch(command, self._earlier[-1])
         elif command in _ENDS and self._branches:
             self._branches.pop()
+            self._earlier.pop()
         elif written and len(self._branches) < _DEEPEST and False not in self._branches:
             arguments = [expanded(argument, self._variables) for argument in written]
             self._assign(command, arguments)
@@ -144,10 +148,10 @@ class _Script:
                     self.imports.add((UNSURE if "*" in path else mark) + from_here(path))
 
 
-def _other_branch(command: str, was_entered: _Truth) -> _Truth:
-    if was_entered:
+def _other_branch(command: str, earlier: set[_Truth]) -> _Truth:
+    if True in earlier:
         return False
-    return True if command == "else" and was_entered is False else None
+    return True if command == "else" and earlier == {False} else None
 
 
 def _names_files(command: str, arguments: list[str]) -> bool:

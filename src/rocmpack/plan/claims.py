@@ -41,7 +41,8 @@ class Claims:
         shares = [self._take(claim, group, matches) for group, matches in groups.items()]
         self.shares += shares
         is_reported = len(self.unmatched) > unmatched_before
-        if not is_reported and not any(share.paths for share in shares):
+        # A base's items are judged only in the base, but its package must not vanish unsaid.
+        if (claim.inherited or not is_reported) and not any(share.paths for share in shares):
             self.unmatched.append((claim, claim.name))
 
     def _take(self, claim: Claim, group: str, matches: Mapping[str, str]) -> Claimed:

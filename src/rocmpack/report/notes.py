@@ -8,11 +8,12 @@ from rocmpack.plan import classify, links, loader, prefix, slim, unpack
 from rocmpack.plan.draft import RECIPE_RULE
 from rocmpack.plan.edits import ClearStackFlag, SetInterpreter
 from rocmpack.plan.planner import Plan
+from rocmpack.recipe.schema import in_force
 from rocmpack.system import spdx
 from rocmpack.system.distros import shadows_system
 from rocmpack.system.rocm import is_rocms_own, libraries
 from rocmpack.tree.entry import Entry, library_stem
-from rocmpack.tree.paths import PREFIX, basename, parent, shown
+from rocmpack.tree.paths import PREFIX, basename, installed, parent, shown
 from rocmpack.tree.patterns import matches_any
 
 _WIDTH = 110
@@ -38,6 +39,7 @@ def notes_of(plan: Plan) -> Iterator[str]:
         yield f"{plan.runtime.name} requires {sibling}, which has {shown(cause.needed)}"
     changes = {
         "kept off the loader's path, so as not to shadow the system's": _hidden_libraries(plan),
+        "added by a recipe, and left out by a rule": _dropped_additions(plan),
         "headers of other projects, which can hide a project's own": _bundled_headers(plan),
         "linked where the loader looks for them": _by_rule(plan, loader.REACH_LINK),
         "edited, where they hold the text": _edited(plan),
@@ -71,6 +73,12 @@ def _hidden_libraries(plan: Plan) -> list[str]:
     names = plan.uses.library_names
     private = [path for path in names if parent(path) not in plan.loader_directories]
     return [path for path in private if shadows_system(basename(path))]
+
+
+def _dropped_additions(plan: Plan) -> set[str]:
+    files = {file.path for file in in_force(plan.recipe.file, plan.release)}
+    linked = {link.path for link in in_force(plan.recipe.link, plan.release)}
+    return set(map(installed, files | linked)) - plan.placements.keys()
 
 
 def _bundled_headers(plan: Plan) -> list[str]:

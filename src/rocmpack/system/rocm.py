@@ -57,6 +57,7 @@ class Libraries(Struct, frozen=True, forbid_unknown_fields=True):
     other_names: tuple[str, ...]
     never_shipped: tuple[str, ...]
     unmet_upstream: tuple[str, ...]
+    hip_majors: dict[str, int]
     other_headers: tuple[str, ...]
     tools: tuple[Tool, ...]
     build_names: dict[str, tuple[str, ...]]
@@ -138,28 +139,9 @@ def is_moving_url(url: str) -> bool:
     return any(part in url + "/" for part in layout().moving_urls)
 
 
-class DistroLayout(Struct, frozen=True, forbid_unknown_fields=True):
-    beside_libraries: tuple[str, ...]
-    data: tuple[str, ...]
-    programs: tuple[str, ...]
-    places: dict[str, tuple[str, ...]]
-
-
-class Installations(Struct, frozen=True, forbid_unknown_fields=True):
-    rocrand_headers_since: str
-    unfollowed_variables: tuple[str, ...]
-    hip_majors: dict[str, int]
-    distro: DistroLayout
-
-
-@cache
-def installations() -> Installations:
-    return load("installations", Installations)
-
-
 def hip_major(rocm_major: int) -> int:
     """Releases with the same one can stand in for each other."""
-    return installations().hip_majors.get(str(rocm_major), rocm_major)
+    return libraries().hip_majors.get(str(rocm_major), rocm_major)
 
 
 def hip_soname(rocm_major: int) -> str:

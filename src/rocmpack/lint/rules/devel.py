@@ -11,7 +11,7 @@ from rocmpack.plan.uses import Use
 from rocmpack.system import building
 from rocmpack.system.distros import for_building
 from rocmpack.system.rocm import rocm_library, tool_at
-from rocmpack.tree.paths import basename, installed, parent, shown, within
+from rocmpack.tree.paths import ancestors, basename, installed, parent, shown, within
 from rocmpack.tree.patterns import Patterns
 
 
@@ -148,8 +148,10 @@ def incomplete_compiler(contents: Contents) -> Problems:
         if tool and entry.kind == "file":
             needers[tool.needs].append(entry.path)
     for needs, tools in needers.items():
-        needed = Patterns(installed(pattern, contents.prefix) for pattern in needs)
-        if lacked := sorted(path for path in dropped if path in needed):
+        places = [installed(pattern, contents.prefix) for pattern in needs]
+        needed = Patterns(places)
+        on_the_way = {above for place in places for above in ancestors(place)}
+        if lacked := sorted(path for path in dropped if path in needed or path in on_the_way):
             message = f"{paths(lacked)}: needed by {paths(tools)}, and left out"
             yield Problem(shown(tools[0]), message, hint)
 

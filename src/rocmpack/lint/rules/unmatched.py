@@ -62,7 +62,8 @@ def _unmatched_names(plan: Plan) -> Iterator[tuple[str, str]]:
             if not any(matches_any(name, [glob]) for name in plan.lock.pins.main.skipped):
                 yield "skip", glob
     for claim, item in plan.unmatched_claims:
-        if not claim.inherited or item == claim.name:  # then an earlier claim took its files
+        is_ended = item == claim.name and not claim.per and not claim.gfx
+        if is_ended or not claim.inherited:
             yield "[[package]]", item
 
 
@@ -92,10 +93,31 @@ def fruitless_edit(plan: Plan) -> Problems:
             yield Problem(text, message, "narrow its paths to text files")
 
 
+@rule("unchecked-edit", "error", "recipe")
+def unchecked_edit(plan: Plan) -> Problems:
+    """An `[[edit]]` or its files have changed since it was tried, so it may fail the build."""
+    hint = f"run rocmpack render, or bump {plan.release} if the archives are not in the cache"
+    for edit in plan.edits.asked if plan.lock.pins.facts else ():
+        if edit.paths and edit.found is None:
+            text = printable(edit.old)
+            yield Problem(text, f"the [[edit]] of {text} has not been tried on its files", hint)
+
+
 @blind_spot("recipe")
 def edits(plan: Plan) -> Iterator[str]:
-    if any(edit.found is None for edit in plan.edits.asked):
+    if not plan.lock.pins.facts and any(edit.found is None for edit in plan.edits.asked):
         yield "whether each [[edit]] finds its text; the next bump adds that to the lock"
+
+
+@rule("dropped-addition", "warning", "recipe")
+def dropped_addition(plan: Plan) -> Problems:
+    """A `[[rule]]` drops a `[[file]]` or a `[[link]]` that the same recipe adds."""
+    added = [file.path for file in _own(plan.recipe.file, plan)]
+    added += [link.path for link in _own(plan.recipe.link, plan)]
+    for path in added:
+        if installed(path) not in plan.placements:
+            message = f"the recipe adds {shown(path)}, and leaves it out again"
+            yield Problem(path, message, "narrow the [[rule]], or remove the table")
 
 
 @rule("replaced-directory", "warning", "recipe")

@@ -1,0 +1,266 @@
+"""Building against the packages: CMake files, .pc files, headers, the compiler and amdsmi."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from rpmkit import executable, library, program
+from support.needing import need
+from support.plans import declared, files_of, plan_of
+from support.project import FORMATS, clean_environment
+from support.tools import run
+
+pytestmark = pytest.mark.usefixtures("gcc")
+
+STAGE = "/__w/rockrel/rockrel/build/third-party/x/stage"
+
+
+def config(name, location="", includes="${_IMPORT_PREFIX}/include", more=""):
+    """A package like those that CMake exports, which stops if its library is missing."""
+    text = f"""\
+include(CMakeFindDependencyMacro)
+{more}
+get_filename_component(_IMPORT_PREFIX "${{CMAKE_CURRENT_LIST_DIR}}/../../.." ABSOLUTE)
+add_library({name}::all INTERFACE IMPORTED)
+set_target_properties({name}::all PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "{includes}")
+"""
+    if location:
+        text += f"""\
+list(APPEND _cmake_import_check_files_for_{name} "${{_IMPORT_PREFIX}}/{location}")
+if(NOT EXISTS ${{_cmake_import_check_files_for_{name}}})
+  message(FATAL_ERROR "this file does not exist")
+endif()
+"""
+    return {f"lib/cmake/{name}/{name}-config.cmake": text}
+
+
+def pc(name, prefix="${pcfiledir}/../..", more=""):
+    text = f"prefix={prefix}\nName: {name}\nDescription: d\nVersion: 1\n{more}\n"
+    flags = f"Libs: -L${{prefix}}/lib -l{name}\nCflags: -I${{prefix}}/include\n"
+    return {f"lib/pkgconfig/{name}.pc": text + flags}
+
+
+def component(name):
+    files = {f"lib/lib{name}.so.3": library(f"lib{name}.so.3"), f"include/{name}.h": ""}
+    return files | config(name, f"lib/lib{name}.so.3") | pc(name)
+
+
+def compiler():
+    tools = ("clang", "clang++", "ld.lld", "clang-offload-bundler", "llvm-objcopy", "clangd")
+    files = {f"lib/llvm/bin/{name}": program() for name in tools}
+    return files | {"bin/hipcc": executable("#!/usr/bin/env perl\n"), "share/hip/version": ""}
+
+
+def drop(*paths):
+    return f'[[rule]]\nrole = "drop"\npaths = {json.dumps(paths)}\n'
+
+
+def claim(*paths):
+    return f'[[package]]\nname = "part-bin"\npaths = {json.dumps(paths)}\n'
+
+
+def said(project):
+    return {(found["rule"], found["subject"]): found["message"] for found in project.report("lint")}
+
+
+# What is left out
+
+
+@pytest.mark.parametrize("archive_format", FORMATS)
+def test_library_that_is_left_out_takes_its_config_pc_file_and_headers(project, archive_format):
+    files = component("fftw3") | component("rocx") | config("other", "lib/libfftw3.so.3")
+    done = project.bump_as(archive_format, files | {"include/fftw3q.f03": ""})
+    assert files_of(project, "trial-devel-bin") == component("rocx").keys() - {"lib/librocx.so.3"}
+    assert "left out, with their libraries: include/fftw3.h" in done.stdout
+    assert project.findings() == set()
+
+
+@pytest.mark.slow
+def test_cmake_goes_on_in_a_project_that_probes_for_what_is_left_out(project):
+    project.bump_tarball(component("fftw3") | component("rocx"))
+    project.run("stage", "--devel", project.base / "root")
+    script = "project(p NONE)\nfind_package(fftw3 QUIET)\nfind_package(rocx REQUIRED)\n"
+    (project.base / "CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.16)\n{script}")
+    prefix = f"-DCMAKE_PREFIX_PATH={project.base}/root/opt/rocm"
+    run("cmake", prefix, "-S", project.base, "-B", project.base / "build")
+
+
+def test_headers_stay_if_another_includes_them_or_a_library_reads_them(project):
+    files = component("rocx") | component("rocrand") | {"include/rocrand/kernel.h": ""}
+    files |= {"lib/libMIOpen.so.1": library("libMIOpen.so.1"), "include/a.h": "#include <rocx.h>"}
+    project.bump_tarball(files, tables=drop("lib/librocx.*", "lib/librocrand.*"), status=None)
+    headers = {path for path in plan_of(project).placements if path.endswith(".h")}
+    names = ("a.h", "rocx.h", "rocrand/kernel.h")
+    assert headers == {f"/opt/rocm/include/{name}" for name in names}
+
+
+def test_rule_of_the_recipe_keeps_a_header_without_its_library(project):
+    tables = '[[rule]]\nrole = "devel"\npaths = ["include/fftw3.h"]'
+    files = component("fftw3") | {"lib/librocx.so.1": library("librocx.so.1")}
+    project.bump_tarball(files, tables=tables)
+    assert files_of(project, "trial-devel-bin") == {"include/fftw3.h"}
+
+
+@pytest.mark.parametrize(
+    ("dropped", "subject"),
+    [
+        ("include/rocx.h", "include/rocx.h"),
+        ("lib/cmake/rocx", "lib/cmake/rocx/rocx-config.cmake"),
+        ("lib/pkgconfig/rocx.pc", "lib/pkgconfig/rocx.pc"),
+        ("bin/tool", "bin/tool"),
+    ],
+)
+def test_dropping_what_a_build_needs_is_an_error(project, dropped, subject):
+    files = component("rocx") | {"include/rocy.h": '#include "rocx.h"', "bin/tool": ""}
+    files |= config("rocy", "bin/tool", more="find_dependency(rocx)")
+    files |= pc("rocy", more="Requires: rocx")
+    project.bump_tarball(files, tables=drop(dropped), status=1)
+    assert project.findings() == {("missing-build-file", subject)}
+
+
+def test_dropping_what_only_some_builds_need_is_a_warning(project):
+    files = {"include/a.h": "#if NVIDIA\n#include <b.h>\n#endif", "include/b.h": ""}
+    project.bump_tarball(files, tables=drop("include/b.h"))
+    assert project.findings() == {("unresolved-build-dependency", "include/b.h")}
+
+
+# Paths of the build machine
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (pc("x", STAGE), pc("x", "/opt/rocm")),
+        (pc("x", "/__w/build"), pc("x", "/opt/rocm")),
+        (pc("x", "/usr/local", "a=/usr/local/a"), pc("x", "/opt/rocm", "a=/usr/local/a")),
+        (pc("x", "/opt/rocm-6.0.0"), pc("x", "/opt/rocm")),
+        (pc("x", "/opt/rocm-6.1.0"), pc("x", "/opt/rocm-6.1.0")),
+        (pc("x", more=f"libdir={STAGE}/lib"), pc("x", more="libdir=/opt/rocm/lib")),
+        (config("x", includes=f"{STAGE}/include"), config("x", includes="/opt/rocm/include")),
+        (
+            config("x", more='set(L "-L/__w/b/lib/pkgconfig/../../lib;-lm")'),
+            config("x", more='set(L "-L/opt/rocm/lib/pkgconfig/../../lib;-lm")'),
+        ),
+    ],
+)
+def test_build_prefix_is_rewritten_where_that_is_certain(project, written, expected):
+    project.bump_tarball(component("rocx") | written)
+    [(path, text)] = expected.items()
+    assert project.staged("--devel")[path].decode() == text
+    assert project.findings() == set()
+
+
+def test_prefix_of_its_own_is_written_for_every_name_of_the_usual_one(project):
+    more = "a=/opt/rocm/lib\nb=/opt/rocm-6.1.0/lib"
+    top = 'maintainer = "M <m@example.invalid>"\nprefix = "/opt/rocm-releases/{version}"'
+    project.bump_tarball(component("rocx") | pc("x", STAGE, more), top=top)
+    own = "/opt/rocm-releases/6.1.0"
+    [expected] = pc("x", own, f"a={own}/lib\nb={own}/lib").values()
+    assert project.staged("--devel")[f"{own}/lib/pkgconfig/x.pc"].decode() == expected
+    assert project.findings() == set()
+
+
+def test_uncertain_path_is_named_until_an_edit_mends_it(project):
+    files = component("rocx") | config("x", includes="/__w/source/x/include")
+    project.bump_tarball(files)
+    [(rule, _), message] = said(project).popitem()
+    assert (rule, "/__w/source/x/include" in message) == ("build-host-path", True)
+
+    edit = "[[edit]]\npaths = [\"lib/cmake\"]\nreplace = '\"/__w/source/x'\nwith = '\"/opt/rocm'"
+    project.bump_tarball(files, tables=edit)
+    assert project.findings() == set()
+
+
+# Dependencies
+
+
+def test_what_nothing_has_is_named_and_what_the_distro_has_is_recommended(project):
+    asks = "find_dependency(rocprim)\nfind_dependency(Threads)\nfind_dependency(ZLIB)"
+    header = "#include <stdio.h>\n#include <sys/a.h>\n#include <libdrm/drm.h>\n#include <rocz/z.h>"
+    files = config("x", "lib/libx.a", more=asks) | pc("x", more="Requires: absent")
+    project.bump_tarball(files | {"include/x.h": header})
+    subjects = {"cmake(rocprim)", "pkgconfig(absent)", "rocz/", "lib/libx.a"}
+    assert project.findings() == {("unresolved-build-dependency", name) for name in subjects}
+    assert declared(project, "optdepends")["trial-devel-bin"] == ["libdrm", "zlib"]
+
+
+def test_devel_requires_what_the_compiler_needs_and_runtime_recommends_it(project):
+    project.bump_tarball(compiler() | {"include/x.h": "#include <libdrm/drm.h>"})
+    assert {"gcc", "perl"} <= set(declared(project, "depends")["trial-devel-bin"])
+    assert {"gcc", "perl"} <= set(declared(project, "optdepends")["trial-bin"])
+    spec = (project.out / "trial-bin.spec").read_text().split()
+    assert {"gcc-c++", "libdrm-devel"} <= set(spec)
+    printed = project.run("stage", "--devel", project.base / "root").stdout.split()
+    assert {"g++", "libdrm-dev", "perl"} <= set(printed)
+
+
+@pytest.mark.parametrize("claimed", ["lib/librocx.*", "include/rocx.h"])
+def test_devel_requires_the_package_with_what_its_files_name(project, claimed):
+    files = component("rocx") | {"include/a.h": "#include <rocx.h>", "share/a": ""}
+    project.bump_tarball(files, tables=claim(claimed))
+    packages = plan_of(project).packages
+    assert "part-bin" in packages["trial-devel-bin"].requires
+    assert packages["trial-bin"].requires == ()
+
+
+def test_lock_without_these_facts_says_so(project):
+    project.bump_tarball(component("rocx"))
+    assert "CMake" not in project.run("lint").stderr
+    pins = project.lock / "pins.toml"
+    pins.write_text(pins.read_text().replace("facts = 1\n", ""))
+    assert "headers name; the next bump adds that" in project.run("lint", status=None).stderr
+
+
+def test_headers_of_other_projects_are_said(project):
+    names = ("flatbuffers/base.h", "zstd.h", "hip/hip.h", "thrust/a.h", "x.h")
+    done = project.bump_tarball({f"include/{name}": "" for name in names})
+    assert "a project's own: include/flatbuffers, include/zstd.h\n" in done.stdout
+
+
+# The compiler
+
+
+def test_kept_compiler_comes_with_what_it_runs(project):
+    project.bump_tarball(compiler(), tables='[keep]\npaths = ["bin/hipcc"]')
+    assert compiler().keys() - project.staged().keys() == {"lib/llvm/bin/clangd"}
+
+
+def test_kept_header_comes_with_what_it_includes(project):
+    files = {"include/a.h": "#include <b.h>", "include/b.h": "", "include/c.h": ""}
+    project.bump_tarball(files, tables='[keep]\npaths = ["include/a.h"]')
+    assert files_of(project, "trial-devel-bin") == {"include/a.h", "include/b.h"}
+
+
+@pytest.mark.parametrize("user", ["bin/hipcc", "lib/libamdhip64.so.6"])
+def test_runtime_requires_the_package_that_claims_its_linker(project, user):
+    files = compiler() | {"lib/libamdhip64.so.6": library("libamdhip64.so.6")}
+    files = {path: file for path, file in files.items() if path == user or "llvm" in path}
+    project.bump_tarball(files, tables=claim("lib/llvm/bin"), status=None)
+    assert plan_of(project).runtime.requires == ("part-bin",)
+
+
+def test_compiler_without_a_program_that_it_needs_is_a_warning(project):
+    project.bump_tarball(compiler(), tables=drop("**/clang-offload-bundler", "**/llvm-objcopy"))
+    message = said(project)["incomplete-compiler", "lib/llvm/bin/clang"]
+    assert message.startswith("lib/llvm/bin/clang-offload-bundler: needed by")
+
+
+# Python
+
+
+@pytest.mark.parametrize("site", ["python3/dist", "python3.14/site", "python3.15/site"])
+def test_amdsmi_imports_from_the_directory_of_each_python(project, site):
+    need("bwrap")
+    files = {"share/amd_smi/amdsmi/__init__.py": "answer = 42", "share/amd_smi/setup.py": ""}
+    project.bump_tarball(files)
+    root = project.base / "root"
+    project.run("stage", root)
+    script = (
+        f"import importlib.util, site; site.addsitedir('{root}/usr/lib/{site}-packages')\n"
+        "import amdsmi; print(amdsmi.answer, importlib.util.find_spec('setup'))"
+    )
+    sandbox = ["bwrap", "--ro-bind", "/", "/", "--ro-bind", root / "opt", "/opt"]
+    command = [*sandbox, sys.executable, "-IS", "-c", script]
+    assert subprocess.check_output(command, env=clean_environment(), text=True) == "42 None\n"
