@@ -64,7 +64,8 @@ def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> list
     claimed = [_claimed(recipe, share, values) for share in shares]
     if recipe.devel.merge:
         arch = _joined(runtime.arch, devel.arch)
-        halves = [structs.replace(runtime, arch=arch, rpm=_joined(runtime.rpm, devel.rpm))]
+        rpm = _joined(runtime.rpm, devel.rpm)
+        halves = [structs.replace(runtime, arch=arch, rpm=rpm)]
     else:
         halves = [runtime, devel]
     _check_names(recipe, halves + claimed)

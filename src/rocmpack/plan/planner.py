@@ -20,6 +20,7 @@ from rocmpack.plan.unpack import Unpacked, unpack
 from rocmpack.plan.uses import Uses, reachable
 from rocmpack.recipe.precedence import at_release
 from rocmpack.recipe.schema import Claim, PackageFormat, Recipe
+from rocmpack.system import spdx
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry
@@ -170,6 +171,8 @@ def _with_needs_and_licences(
     for name, package in packages.items():
         also = fileless if package.kind == "runtime" else set()
         licences = package.licences or licences_of_package(draft, lock, package, also)
+        if package.kind == "runtime" and draft.recipe.devel.merge:
+            licences = tuple(spdx.terms([*licences, *draft.recipe.devel.licences]))
         completed[name] = structs.replace(package, needs=needs[name], licences=licences)
     return completed
 

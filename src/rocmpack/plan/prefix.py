@@ -17,7 +17,6 @@ OWN_PREFIX = "own-prefix"
 MODULEFILES = "/usr/share/modulefiles"
 
 _VENDORS = f"{PREFIX}/etc/OpenCL/vendors"
-_PYTHON_MODULES = f"{PREFIX}/lib/python"
 _MODULEFILE = """\
 #%Module1.0
 module-whatis {{ROCm {release}, from the package {name}}}
@@ -54,7 +53,7 @@ def add_modulefile(draft: Draft) -> None:
         "PATH": host.program_directories(draft),
         "LD_LIBRARY_PATH": draft.loader_directories,
         "CMAKE_PREFIX_PATH": [PREFIX],
-        "PYTHONPATH": [_PYTHON_MODULES] if _PYTHON_MODULES in draft.entries else [],
+        "PYTHONPATH": [host.PYTHON_MODULES] if host.PYTHON_MODULES in draft.entries else [],
     }
     paths = []
     for variable, directories in searched.items():

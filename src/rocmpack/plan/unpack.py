@@ -12,6 +12,7 @@ from rocmpack.lock.pins import Lock, Pin
 from rocmpack.messages import RocmpackError, suggestion
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.recipe.schema import Recipe, in_force
+from rocmpack.system.distros import is_system_directory
 from rocmpack.tree.entry import Entry, Role
 from rocmpack.tree.paths import (
     PREFIX,
@@ -63,7 +64,9 @@ def unpack(recipe: Recipe, lock: Lock, pins: Sequence[Pin]) -> Unpacked:
     _add_directories(recipe, placements)
     unpacked.before_moves = {path: placement.entry for path, placement in placements.items()}
     for move in in_force(recipe.move, lock.release):
-        unpacked.moves += _move(recipe, placements, installed(move.source), installed(move.to))
+        if moving := placements.get(installed(move.source)):
+            destination = installed(move.destination(moving.entry.kind == "dir"))
+            unpacked.moves += _move(recipe, placements, moving.entry.path, destination)
     return unpacked
 
 
@@ -120,8 +123,11 @@ def _move(
     recipe: Recipe, placements: dict[str, Placement], source: str, destination: str
 ) -> list[tuple[str, str]]:
     """Move a path. A directory that meets another is merged into it, one child at a time."""
-    if source not in placements:
-        return []
+    if placements[source].entry.kind != "dir" and is_system_directory(destination):
+        raise RocmpackError(
+            f"{recipe.path}: cannot move {shown(source)} to {destination}, which is a directory",
+            "add the file's name, or a closing slash",
+        )
     if not _can_move(placements, source, destination):
         raise RocmpackError(
             f"{recipe.path}: cannot move {shown(source)} to {shown(destination)}",

@@ -2,11 +2,7 @@
 
 import fnmatch
 from collections.abc import Collection, Iterable
-from functools import cache
 
-from msgspec import Struct
-
-from rocmpack.data import load
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.builds import relocated
 from rocmpack.plan.host import LICENCES
@@ -15,11 +11,8 @@ from rocmpack.plan.planner import Plan
 from rocmpack.render.division import Division, Item, Listings
 from rocmpack.render.steps import Script
 from rocmpack.render.template import files_pattern
+from rocmpack.system.distros import is_system_directory
 from rocmpack.tree.paths import shown, with_ancestors, within
-
-
-class _Filesystem(Struct, frozen=True, forbid_unknown_fields=True):
-    directories: tuple[str, ...]
 
 
 def file_list(plan: Plan, script: Script, package: Package, config: Collection[str]) -> list[str]:
@@ -28,7 +21,7 @@ def file_list(plan: Plan, script: Script, package: Package, config: Collection[s
     prefix = script.build.prefix
     marked = {relocated(path, prefix) for path in config}.intersection(package.paths) - directories
     outside = [path for path in directories if not within(path, prefix)]
-    the_distros = set(filter(_is_system_directory, outside))
+    the_distros = set(filter(is_system_directory, outside))
     opened = directories & (division.shared | with_ancestors(marked | the_distros))
     bare = _to_own(plan, package, opened - the_distros)
     items = division.cover(package.name, opened, apart=marked)
@@ -64,24 +57,6 @@ def _line(item: Item) -> str:
     else:
         pattern = files_pattern(item.path)
     return f"%license {pattern}" if within(item.path, LICENCES) else pattern
-
-
-def _is_system_directory(path: str) -> bool:
-    parts = path.split("/")
-    return any(
-        len(globs) >= len(parts) and all(map(_fits, parts, globs))
-        for globs in _system_directories()
-    )
-
-
-def _fits(name: str, glob: str) -> bool:
-    """Most are plain names, and compiling a pattern for each would show in lint's time."""
-    return fnmatch.fnmatchcase(name, glob) if "*" in glob else name == glob
-
-
-@cache
-def _system_directories() -> list[list[str]]:
-    return [path.split("/") for path in load("filesystem", _Filesystem).directories]
 
 
 def _quoted_if_in_lib(line: str) -> str:

@@ -22,7 +22,15 @@ from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import is_library
 from rocmpack.tree.paths import PREFIX, parent, with_ancestors
 
-_RELATIONS = ("requires", "recommends", "suggests", "provides", "obsoletes", "conflicts")
+_RELATIONS = (
+    "requires",
+    "recommends",
+    "suggests",
+    "supplements",
+    "provides",
+    "obsoletes",
+    "conflicts",
+)
 _MANY = 12
 _WIDTH = 82  # after a tag's name
 _FIRST_DATE = 631_238_400  # rpm refuses a changelog from before 1990
@@ -82,6 +90,10 @@ def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> S
         entries = [_with_macros(build, key, entry) for entry in getattr(rpm, key)]
         if key == "conflicts" and len(entries) > _MANY:
             entries = rows(entries, ", ", _WIDTH)
+        if key == "supplements" and entries:
+            relations += (
+                "# dnf takes this one for kernels, unless a GPU's package is named or installed.\n"
+            )
         relations += _tags(key.title(), entries)
     return Section(
         selector=_selector(build, package),

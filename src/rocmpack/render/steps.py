@@ -21,7 +21,7 @@ from rocmpack.render.division import Division, cover, listings_of, words
 from rocmpack.render.licences import keep_licences
 from rocmpack.render.local import local_sources, source_names
 from rocmpack.render.sources import PRUNER
-from rocmpack.render.template import array, command, fill, operand, word
+from rocmpack.render.template import array, command, fill, numbered, operand, word
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, basename, parent, with_ancestors, within
 
@@ -171,7 +171,7 @@ class Script:
         if copies:
             directories.add("/usr/share")
         if deepest := directories - with_ancestors(set(map(parent, directories))):
-            yield command("mkdir -p", map(operand, sorted(deepest)))
+            yield command("mkdir -p", numbered(sorted(deepest)))
         if copies:
             yield "cp -rT .licences usr/share/licenses"
             yield "rm -r .licences"
@@ -181,16 +181,24 @@ class Script:
                 yield from self._write(placement)
 
     def _link(self, links: list[Entry]) -> Lines:
-        """Links to everything in one directory become one command."""
+        """Links to everything in one directory become one command, and a series of them a loop."""
         groups = defaultdict(list)
         for link in links:
             real = posixpath.normpath(posixpath.join(parent(link.path), parent(link.target)))
             groups[parent(link.path), real].append(link)
+        by_target = defaultdict(list)
         for (directory, real), group in groups.items():
             if self._is_mirror(group, directory, real):
                 yield f"ln -sr {operand(real)}/* {operand(directory)}/"
+                continue
+            for link in group:
+                by_target[_target(link)].append(link.path)
+        for target, paths in by_target.items():
+            places = numbered(paths)
+            if len(places) < len(paths):
+                yield f'for _link in {" ".join(places)}; do\n  ln -s {target} "$_link"\ndone'
             else:
-                yield from (f"ln -s {_target(link)} {operand(link.path)}" for link in group)
+                yield from (f"ln -s {target} {place}" for place in places)
 
     def _is_mirror(self, links: list[Entry], directory: str, real: str) -> bool:
         """Whether `ln -sr real/*` would make just these links."""

@@ -1,6 +1,7 @@
 """Filling in the templates, with text that stays text in bash and in a spec file."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
 
@@ -8,6 +9,7 @@ import jinja2
 
 _BARE = re.compile(r"[A-Za-z0-9_@+,./:=-]+")
 _BRACEABLE = re.compile(r"[A-Za-z0-9_+.-]+")
+_NUMBERED = re.compile(r"([A-Za-z0-9_/.-]+\.)([0-9]+)(/[A-Za-z0-9_/.-]+)")
 _WORTH_BRACES = 5
 _WIDTH = 92  # with its indent, braces and backslash, a line has 100 columns
 _PLAIN_ASCII = re.compile(r"[ -#%&(-\[\]-_a-~]*")  # printable, and none of $ ' \ `
@@ -83,6 +85,22 @@ def with_braces(directory: str, names: Collection[str], tail: str = "") -> list[
     operands = []
     for row in rows(names, ",", _WIDTH - len(start + tail)):
         operands.append(f"{start}{{{row}}}{tail}" if "," in row else start + row + tail)
+    return operands
+
+
+def numbered(paths: Iterable[str]) -> list[str]:
+    """Operands, as `python3.{9,10,11}/x` where many differ only in a directory's last number."""
+    groups = defaultdict(list)
+    for path in paths:
+        found = _NUMBERED.fullmatch(path)
+        before, number, after = found.groups() if found else (path, "", "")
+        groups[before, after].append(number)
+    operands = []
+    for (before, after), numbers in groups.items():
+        if len(numbers) < _WORTH_BRACES:
+            operands += [operand(before + number + after) for number in numbers]
+        else:
+            operands.append(f"{operand(before)}{{{','.join(sorted(numbers, key=int))}}}{after}")
     return operands
 
 
