@@ -159,6 +159,9 @@ def test_clones_stay_where_they_are_when_one_build_is_left(split):
 def test_one_clone_is_refused_for_several_builds(split):
     assert "is one clone" not in split.run("export", "../aur").stderr
     assert f"move it to DIR/{HOST}" in split.refused("export", f"../aur/{HOST}")
+    split.git("init", "-q", "../empty")
+    split.git("-C", "../empty", "remote", "add", "origin", f"ssh://example.invalid/{HOST}.git")
+    assert "is one clone" in split.refused("export", "../empty")
 
 
 def test_size_and_summary_show_what_each_gpus_user_downloads(split):

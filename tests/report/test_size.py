@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -37,3 +38,22 @@ def test_components_of_a_tarball_come_from_its_paths(project):
     project.bump_tarball(files)
     components = sizes_of(project)["components"].keys()
     assert components == {"rocblas", "llvm", "rocprim", "part", "licence texts", "generated"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        ("why share/a", "lint render upstream formats"),
+        ("size", "lint render upstream formats"),
+        ("sbom", "lint render upstream"),
+        ("lint", "upstream formats report lint.rules.handwritten lint.rules.installation"),
+    ],
+)
+def test_command_loads_only_what_it_uses(project, command, unused):
+    project.bump({"share/a": "a"})
+    said = project.run(*command.split(), env={"PYTHONVERBOSE": "1"}, timeout=60).stderr
+    loaded = set(re.findall(r"^import '([\w.]+)'", said, re.MULTILINE))
+    assert "rocmpack.plan.planner" in loaded
+    unwanted = {"requests", "pysequoia", *(f"rocmpack.{name}" for name in unused.split())}
+    assert loaded & unwanted == set()

@@ -68,22 +68,12 @@ def export(
 ) -> Exported:
     _refuse_wrong_place(workspace, plan, package_format, directory)
     directories = clone_directories(directory, plan)
-    with transaction() as journal:
-        for clone in directories.values():
-            journal.claim(clone)
-    published = {pkgbase: published_in(clone) for pkgbase, clone in directories.items()}
-    for pkgbase, clone in directories.items():
-        _refuse_other_package(pkgbase, clone, published[pkgbase])
+    published = {pkgbase: _claim(clone, pkgbase) for pkgbase, clone in directories.items()}
+    before = record_of_clones(workspace, plan.recipe.name, published.values())
 
-    checkout = checkout_of(workspace, plan)
     rendered = render_builds(plan, package_format)
     record = record_of(plan, rendered)
-    before = record_of_clones(workspace, plan.recipe.name, published.values())
-    findings = judge_plan(plan, checkout).findings
-    if before:
-        to_carry = remembering(plan, shipped_in(before), ()).lock.pins.earlier
-        upgrade = Upgrade(before, record, is_export=True, to_carry=to_carry)
-        findings += judge_upgrade(upgrade, plan)
+    findings = _judge(workspace, plan, before, record)
     _refuse_findings(findings, package_format, plan)
 
     preface = _preface(workspace)
@@ -113,13 +103,32 @@ def _refuse_wrong_place(
     if real == root or real.is_relative_to(root / "out") or real.is_relative_to(root / "recipes"):
         message = f"{directory} is part of the packaging repository"
         raise RocmpackError(message, "keep the clone beside the repository, and name that")
-    if len(plan.builds) > 1 and files_in(directory, *BUILD_FILES):
+    if len(plan.builds) > 1 and _is_one_clone(directory, plan, package_format):
         message = f"{directory} is one clone, and {plan.recipe.path} has {len(plan.builds)} builds"
         hint = f"move it to DIR/{plan.recipe.name}, and name DIR, which gets a clone for each"
         raise RocmpackError(message, hint)
 
 
-def _refuse_other_package(pkgbase: str, clone: Path, published: Files) -> None:
+def _is_one_clone(directory: Path, plan: Plan, package_format: PackageFormat) -> bool:
+    """One of a new package is empty, and is known by its remote. The AUR takes no directories."""
+    if files_in(directory, *BUILD_FILES):
+        return True
+    pkgbase = re.split("[/:]", _origin_of(directory))[-1].removesuffix(".git")
+    return package_format == "arch" and (directory / ".git").exists() and pkgbase in plan.builds
+
+
+def _origin_of(directory: Path) -> str:
+    with suppress(GitError):
+        url = git(directory, "config", "--get", "remote.origin.url")
+        return url.decode(errors="replace").strip()
+    return ""
+
+
+def _claim(clone: Path, pkgbase: str) -> Files:
+    """Be the one writer in this package's clone. Returns what it has published."""
+    with transaction() as journal:
+        journal.claim(clone)
+    published = published_in(clone)
     for name in map(pkgbase_in, (published, files_in(clone))):
         if name and name != pkgbase:
             message = f"{clone} holds the package {printable(name)}, and the recipe gives {pkgbase}"
@@ -127,6 +136,16 @@ def _refuse_other_package(pkgbase: str, clone: Path, published: Files) -> None:
     if pkgbase_in(published) and not written_in(published):
         message = f"the version that {clone} has published cannot be read"
         raise RocmpackError(message, "commit a .SRCINFO there, or a spec with a plain Version")
+    return published
+
+
+def _judge(workspace: Workspace, plan: Plan, before: Record | None, after: Record) -> list[Finding]:
+    findings = judge_plan(plan, checkout_of(workspace, plan)).findings
+    if before is None:
+        return findings
+    to_carry = remembering(plan, shipped_in(before), ()).lock.pins.earlier
+    upgrade = Upgrade(before, after, is_export=True, to_carry=to_carry)
+    return findings + judge_upgrade(upgrade, plan)
 
 
 def _refuse_findings(findings: list[Finding], package_format: PackageFormat, plan: Plan) -> None:
@@ -151,10 +170,7 @@ def _preface(workspace: Workspace) -> str:
     """Where a co-maintainer or an adopter finds the rest."""
     url, commit = installed_from()
     tool = f"{_public(url)}, commit {commit}" if _public(url) else f"version {version('rocmpack')}"
-    repository = ""
-    with suppress(GitError):
-        remote = git(workspace.root, "config", "--get", "remote.origin.url")
-        repository = _public(remote.decode(errors="replace").strip())
+    repository = _public(_origin_of(workspace.root))
     lines = [
         "The other files here are generated from this recipe.",
         f"The tool: rocmpack, {tool}",
