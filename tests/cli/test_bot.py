@@ -175,7 +175,7 @@ def test_real_test_runs_on_what_was_bumped(project, forge, gcc):
 
 
 def test_gpu_to_test_is_one_that_every_library_has(project, forge, gcc):
-    targets = {"librocblas.so.4": ("gfx1030", "gfx1100"), "librocfft.so.0": ("gfx1030", "gfx90a")}
+    targets = {"librocrand.so.1": ("gfx1030", "gfx1100"), "librccl.so.1": ("gfx1030", "gfx90a")}
     release(project, "6.2", {f"lib/{name}": library_for(name, *targets[name]) for name in targets})
     forge.run_bot()
     assert forge.test_calls[0][0] == ["--recipe", "trial-bin", "--gfx", "gfx1030"]

@@ -174,3 +174,24 @@ def test_widening_gfx_makes_the_lock_stale(project, gfx, is_stale):
 def test_gpu_that_the_release_lacks_is_refused_with_those_that_it_has(project):
     offer_gpus(project, Rpm, ["gfx1030"])
     assert "gfx90a, gfx942, gfx1100, gfx1101" in project.refused("bump", "6.1")
+
+
+@pytest.mark.parametrize(
+    ("package", "spare"),
+    [
+        ("rocprim", Rpm("primitives", provides=("cmake(rocPRIM)",))),
+        ("rocm_smi", Deb("rocm-smi-dev")),
+        ("rocfft", Deb("amdrocm-fft-dev6.1")),
+    ],
+)
+def test_archive_that_has_a_missing_cmake_package_is_named_and_not_taken(project, package, spare):
+    config = {"lib/cmake/part/part-config.cmake": f"find_dependency({package})\n"}
+    part = type(spare)("part", LICENCE | config)
+    if isinstance(spare, Rpm):
+        project.publish(part, spare, Rpm("rocprim-devel6.1.0", provides=spare.provides))
+        project.write_recipe(["part"])
+    else:
+        project.publish_debs(part, spare)
+        project.write_recipe(["part"], key="debs")
+    assert f"AMD ships it in {spare.name}" in project.run("bump", "6.1", status=None).stdout
+    assert [path.name for path in (project.lock / "files").iterdir()] == ["part.tsv"]

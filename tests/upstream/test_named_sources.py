@@ -83,7 +83,7 @@ def test_formats_mix_in_one_tree_and_one_bill_of_materials(project, main, add_on
     [pin] = named_pins(project)
     assert (project.pins["release"], pin["name"], pin["version"]) == ("6.1.0", NAME, "2.19.0")
 
-    tree = project.staged("--package", "trial-bin", "--package", "trial-extras-bin")
+    tree = project.staged("--package", "trial-extras-bin")
     assert (tree["share/a"], tree["share/migraphx/data"]) == (b"main", b"add-on")
     assert "share/migraphx/data" not in project.staged()
 

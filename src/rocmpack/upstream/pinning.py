@@ -11,6 +11,7 @@ from rocmpack.lock.pins import FACTS, SCHEMA, Lock, Pin, PinnedSource, Pins, tex
 from rocmpack.lock.scan import discover_prefix, inventories_of, pin_of, stems_of
 from rocmpack.messages import counted
 from rocmpack.recipe.schema import Recipe, digest_of
+from rocmpack.system.building import wanted_packages
 from rocmpack.upstream.indexes.repository import Offer
 from rocmpack.upstream.resolve import pinned_twice
 from rocmpack.upstream.selection import Choice, Completion, Selection
@@ -30,6 +31,7 @@ class Pinning:
         self._archives: dict[str, Scanned] = {}
         self._earlier: dict[str, Pin] = {}  # the tarballs that are pinned already, by name
         self._unchanged: set[str] = set()  # those of them that are known to be as they were
+        self._lacking: set[str] = set()  # the CMake packages and .pc modules that none has
         for choice in selection.choices:
             self._recognise_tarballs(choice)
 
@@ -60,6 +62,7 @@ class Pinning:
             prefix = discover_prefix(own, choice.source.format)
             prefixes |= {scan.name: prefix for scan in own}
         self.notes += self._completion.notes(scans)
+        self._lacking = wanted_packages(entry for scan in scans.values() for entry in scan.entries)
 
         inventories = inventories_of(list(scans.values()), prefixes)
         listings = {name: format_inventory(entries) for name, entries in inventories.items()}
@@ -161,6 +164,7 @@ class Pinning:
             fingerprint=choice.trust.fingerprint,
             skipped=tuple(sorted(resolver.skipped)),
             gfx=in_order(self._recipe.slim.gfx) if resolver.other_gpus else (),
+            elsewhere=self._completion.whereabouts(self._lacking, choice),
             rpm=pins if source.format == "rpm" else (),
             deb=pins if source.format == "deb" else (),
             tarball=pins if source.format == "tarball" else (),

@@ -103,6 +103,16 @@ class Resolver:
         names = {printable(name) for need in needs for name in self._outside(need)}
         return tuple(sorted(names))
 
+    def spare_provider(self, capability: str) -> str:
+        """The archive that was not taken and provides this, in any letter case."""
+        for name, providers in self._providers.items():
+            if name.lower() == capability.lower():
+                spare = _without_twins(
+                    offer for _, offer in providers if offer.name not in self._taken
+                )
+                return min((offer.name for offer in spare), default="")
+        return ""
+
     def has(self, name: str) -> bool:
         return name in self._named
 

@@ -145,6 +145,27 @@ class Completion:
             notes.append(f"added {archive}, {how} {library}")
         return notes + self._notes
 
+    def whereabouts(self, packages: Iterable[str], choice: Choice) -> dict[str, str]:
+        """For names like `cmake(rocprim)`, the archive that has it and was not chosen."""
+        found = {}
+        for package in sorted(packages):
+            holder = choice.resolver.spare_provider(package) or self._guess_devel(package, choice)
+            if holder and holder not in choice.resolver.chosen:
+                found[package] = holder
+        return found
+
+    def _guess_devel(self, package: str, choice: Choice) -> str:
+        component = package.partition("(")[2].removesuffix(")").lower().removeprefix("lib")
+        bases = [component.replace("_", "-")]
+        for group, stems in self._known.groups.items():
+            if f"lib{component}" in map(str.lower, stems):
+                bases.append(group)
+        names = []
+        for base in bases:
+            name, series, _ = base.partition("{series}")
+            names += [f"{name}-devel{series}", f"{name}-dev{series}"]
+        return "".join(self._first_offered(names, choice))
+
     def _is_settled(self, soname: str) -> bool:
         return is_settled(soname, self._recipe, self._selection.release)
 

@@ -1,7 +1,8 @@
 """A repository of rpms: its repodata says what each needs and holds, and each is signed."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -39,7 +40,7 @@ class RpmRepository(Repository):
 
     def offers(self) -> list[Offer]:
         try:
-            records = self._records("primary")
+            records = _parse_records(self._text_of("primary")())
             return [_offer(record) for record in records if _is_for_x86_64(record)]
         except DamagedError as error:
             raise error.of(f"the metadata of {self.url}") from error
@@ -47,25 +48,29 @@ class RpmRepository(Repository):
     def holders(self, names: Collection[str]) -> dict[str, set[str]]:
         exact: dict[str, set[str]] = {}
         versioned: dict[str, set[str]] = {}  # libx.so.1 will do for libx.so
-        for holder, name in self._file_names():
+        for holder, name in self._file_names(names):
             if name in names:
                 exact.setdefault(name, set()).add(holder)
             elif ".so." in name and (bare := f"{library_stem(name)}.so") in names:
                 versioned.setdefault(bare, set()).add(holder)
         return versioned | exact
 
-    def _file_names(self) -> Iterator[tuple[str, str]]:
-        """Each rpm's name, with the name of each of its files."""
+    def _file_names(self, sought: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each rpm's name, with the name of each of its files. Nothing if none is sought."""
         if "filelists" not in self._files:
             return
         try:
-            for record in self._records("filelists"):
+            text = self._text_of("filelists")
+            if not _has_any(text(), sought):
+                return
+            for record in _parse_records(text()):
                 for file in record:
                     yield record.get("name", ""), basename(file.text or "")
         except DamagedError as error:
             raise error.of(f"the file lists of {self.url}") from error
 
-    def _records(self, kind: str) -> Iterator[Element]:
+    def _text_of(self, kind: str) -> Callable[[], Iterator[bytes]]:
+        """A way to read a file of metadata, which is known to be within the limits."""
         try:
             path = self._fetch(kind)
         except RocmpackError:
@@ -77,7 +82,7 @@ class RpmRepository(Repository):
             path = self._fetch(kind)
         codec = SUFFIXES.get(Path(self._files[kind].url).suffix, "")
         _check_extent(_plain_chunks(path, codec))
-        return _parse_records(_plain_chunks(path, codec))
+        return partial(_plain_chunks, path, codec)
 
     def _fetch(self, kind: str) -> Path:
         try:
@@ -106,6 +111,18 @@ def _check_extent(chunks: Iterator[bytes]) -> None:
         if size > MAX_METADATA or tags > MAX_TAGS:
             limit = f"{MAX_METADATA >> 20} MiB or {MAX_TAGS:,} tags"
             raise DamagedError(f"it is past the limit of {limit}")
+
+
+def _has_any(chunks: Iterator[bytes], names: Collection[str]) -> bool:
+    """Searching is far quicker than parsing too, and what is sought is mostly the distro's."""
+    words = [f"/{name}".encode(errors="replace") for name in names]
+    overlap = max(map(len, words))
+    text = b""
+    for chunk in chunks:
+        text = text[-overlap:] + chunk
+        if any(word in text for word in words):
+            return True
+    return False
 
 
 def _parse_records(chunks: Iterator[bytes]) -> Iterator[Element]:
