@@ -1,9 +1,12 @@
 """What a project's generated files say, and what the real tools build from them."""
 
+import re
 from collections import defaultdict
 
 from support import tools
 from support.building import LISTING
+from support.needing import CHECKOUT
+from support.plans import plan_of
 from support.project import snapshot
 
 
@@ -59,7 +62,7 @@ def files_of(packages, kind):
 def staged_files(project):
     """The files and links of every package, as `stage` writes them."""
     target = project.base / f"staged{len(list(project.base.glob('staged*')))}"
-    names = [name for name in srcinfo(project) if name != "base"]
+    names = plan_of(project).packages
     done = project.run("stage", target, *(f"--package={name}" for name in names), status=None)
     assert done.returncode < 2, done.stderr
     return tools.files_only(snapshot(target, tools.digest))
@@ -70,3 +73,9 @@ def check_pkgbuild(project):
     tools.run("shellcheck", project.out / "PKGBUILD")
     printed = tools.makepkg(project.out, "--printsrcinfo").stdout
     assert printed == (project.out / ".SRCINFO").read_text()
+
+
+def example_in(page, heading):
+    """The first recipe under a heading of the manual."""
+    text = (CHECKOUT / "docs" / page).read_text()
+    return re.search(rf"# {heading}\n.*?```toml\n(.*?)```", text, re.DOTALL)[1]
