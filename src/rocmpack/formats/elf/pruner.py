@@ -51,7 +51,8 @@ from rocmpack.formats.elf.tables import (
     aligned,
 )
 
-MAX_MEMORY = 200 << 20  # for the bundles that are rewritten side by side
+MAX_MEMORY = 150 << 20  # for the bundles that are rewritten side by side
+MAX_THREADS = 8  # each holds on to some 15 MB that it has freed
 
 SHT_RELR, SHF_ALLOC = 19, 2
 R_X86_64_64, R_X86_64_RELATIVE = 1, 8
@@ -236,7 +237,7 @@ class Pruner:
         """Each bundle's start, its end and what replaces it, from all the cores."""
         running: deque[tuple[int, int, Future[IO[bytes] | None]]] = deque()
         memory: deque[int] = deque()
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_THREADS)) as pool:
             for start, end in self.library.bundles():
                 memory.append(self.filter.memory_for(self.library.read(start, 32)))
                 while running and sum(memory) > MAX_MEMORY:
