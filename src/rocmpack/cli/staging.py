@@ -1,17 +1,19 @@
-"""extract and stage: commands that write a tree."""
+"""extract, stage and slim: commands that write a tree."""
 
+import json
 import sys
 from pathlib import Path
 
 import click
+import msgspec
 
 from rocmpack.cli import console, options
 from rocmpack.cli.progress import cached_archives
 from rocmpack.commands import stage as steps
 from rocmpack.commands.extract import extract_archives
 from rocmpack.formats.archive import format_of
-from rocmpack.lint.output import as_text
-from rocmpack.messages import counted
+from rocmpack.lint.output import as_json, as_text
+from rocmpack.messages import RocmpackError, counted, printable
 from rocmpack.plan.planner import Plan
 from rocmpack.report.containerfile import containerfile
 from rocmpack.staging.packages import pins_for
@@ -77,3 +79,63 @@ def _in_unpacking_order(plan: Plan) -> list[Path]:
     cached = cached_archives(plan, plan.lock.pins.archives)
     late = plan.unpacked.late
     return [cached[name] for name in (*sorted(cached.keys() - set(late)), *late)]
+
+
+@options.command(
+    "rocmpack slim /opt/rocm rocm-slim --gfx gfx1100",
+    'rocmpack slim .venv venv-slim --gfx "RX 7900 XTX"',
+    "rocmpack slim jax_rocm10_pjrt-*.whl wheels --gfx MI300X",
+)
+@click.argument("source", type=options.EXISTING)
+@click.argument("destination", metavar="DEST", type=options.DESTINATION)
+@options.gfx("The GPUs to keep, by target, family or card.")
+@click.option(
+    "--for",
+    "applications",
+    multiple=True,
+    metavar="APPLICATION",
+    type=options.EXISTING,
+    help="Keep only what this wheel, directory, binary or list needs. May be repeated.",
+)
+@click.option("--no-prune", is_flag=True, help="Leave other GPUs' code inside the libraries.")
+@options.form("text", "json")
+def slim(
+    source: Path,
+    destination: Path,
+    gfx: tuple[str, ...],
+    applications: tuple[Path, ...],
+    no_prune: bool,
+    form: str,
+) -> None:
+    """Copy a ROCm prefix, an application, a venv or a wheel without other GPUs' code.
+
+    It needs no recipe and no network, and never changes SOURCE. The exit status is 1 if doctor
+    finds something in DEST that it does not find in SOURCE.
+    """
+    from rocmpack.commands import slim as slimming
+    from rocmpack.needs.application import read_application
+    from rocmpack.slimming.account import as_lines
+
+    if not gfx:
+        raise RocmpackError("slim needs a GPU to keep", "name it with --gfx, as in --gfx gfx1100")
+    needs = list(map(read_application, applications))
+    request = slimming.Request(source, destination, gfx, needs, not no_prune, _say_pruning)
+    outcome = slimming.slim(request)
+
+    findings, unchecked = outcome.report.findings, outcome.report.unchecked
+    if form == "json":
+        account = msgspec.to_builtins(outcome)
+        del account["report"]
+        console.answer_json(account | json.loads(as_json(findings, unchecked)))
+        sys.exit(console.status_of(findings, strict=True))
+    for library, reason in outcome.left_whole.items():
+        console.warn(f"{library} is left whole: {reason}")
+    removed, pruned = counted(outcome.removed, "file"), len(outcome.pruned)
+    console.say([f"Wrote {printable(outcome.written)}: {removed} left out, {pruned} pruned", ""])
+    console.say([*as_lines(outcome.sizes), ""])
+    console.finish(findings, strict=True, unchecked=unchecked)
+
+
+def _say_pruning(library: str) -> None:
+    if sys.stderr.isatty() or console.is_set("verbose"):
+        console.note(f"pruning {library}")

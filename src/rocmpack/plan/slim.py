@@ -11,9 +11,11 @@ from rocmpack.gpu.support import available_gpus
 from rocmpack.gpu.targets import SPIRV, narrowed, override_hint, targets_to_keep, without_features
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft, component_of
+from rocmpack.plan.uses import Uses
 from rocmpack.recipe.schema import Keep, Recipe, Wanted
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry, is_licence_text
+from rocmpack.tree.tree import Tree
 
 OTHER_GPU = "other-gpu"
 NOT_KEPT = "not-kept"
@@ -22,20 +24,29 @@ NOT_KEPT = "not-kept"
 def check_targets(
     gfx: Collection[str], entries: Iterable[Entry], release: Release, where: str
 ) -> None:
-    """Refuse a GPU that no library of the release has kernels for."""
-    tree = tree_of(entries)
+    refuse_absent_gpus(gfx, tree_of(entries), f"{where}: release {release}")
+
+
+def refuse_absent_gpus(gfx: Collection[str], tree: Tree, subject: str) -> None:
+    """Refuse a GPU that no library of the tree has kernels for."""
     available = available_gpus(kernels_in(tree))
     if any(entry.elf and entry.elf.is_partly_known for entry in tree.entries.values()):
         # It was pinned when any file counted, with or without an index. Lint warns of it.
         available.update(gpu for path in tree.entries for gpu in data_targets(path))
     if not available:
-        message = f"{where}: release {release} has no kernels for any particular GPU"
-        raise RocmpackError(message, "name no GPU for it")
+        message = f"{subject} has no kernels for any particular GPU"
+        raise RocmpackError(message, "it serves all GPUs alike, so there is nothing to slim")
     for gpu in narrowed(gfx, available):
         if gpu not in available:
-            message = f"{where}: release {release} has nothing for {gpu}"
             hint = override_hint(gpu, available) or "choose one of those"
-            raise RocmpackError(f"{message}\nIt has {listed(available)}", hint)
+            raise RocmpackError(
+                f"{subject} has nothing for {gpu}\nIt has {listed(available)}", hint
+            )
+
+
+def is_for_others(users: Collection[str], gfx: Collection[str]) -> bool:
+    """`users` are the GPUs that alone have a use for a file."""
+    return bool(users) and set(users).isdisjoint(gfx)
 
 
 def drop_other_gpus(draft: Draft) -> None:
@@ -44,7 +55,7 @@ def drop_other_gpus(draft: Draft) -> None:
     unused = []
     for path, placement in draft.placements.items():
         users = placement.gpus or tool_targets(path)
-        if users and placement.entry.kind != "dir" and set(users).isdisjoint(gfx):
+        if placement.entry.kind != "dir" and is_for_others(users, gfx):
             unused.append(path)
     draft.drop(filterfalse(draft.recipe_rule, unused), OTHER_GPU)
 
@@ -93,13 +104,18 @@ def keep_only(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> None:
         draft.drop(rest, NOT_KEPT)
 
 
-def _kept(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> set[str]:
-    placements = draft.placements
-    uses = draft.graph(directories)
-    paths = [path for path, placement in placements.items() if placement.is_by_recipe]
+def needed_for(uses: Uses, wanted: Wanted, also: Iterable[str]) -> set[str]:
+    """What is wanted, these other paths, and all that they need."""
+    paths = [*also, *uses.libraries(wanted.libraries)]
     for pattern in (*wanted.paths, ".info/version"):
         paths += uses.matching(pattern)
-    kept = uses.closure(paths + uses.libraries(wanted.libraries))
+    return uses.closure(paths)
+
+
+def _kept(draft: Draft, wanted: Wanted, directories: Sequence[str]) -> set[str]:
+    placements = draft.placements
+    by_recipe = [path for path, placement in placements.items() if placement.is_by_recipe]
+    kept = needed_for(draft.graph(directories), wanted, by_recipe)
 
     components = {component_of(placements[path].archive) for path in kept}
     for path in filter(is_licence_text, placements):

@@ -1,0 +1,128 @@
+"""A smaller copy of a ROCm tree or a wheel, for some GPUs and applications."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from rocmpack.doctor.examine import diagnose_directory
+from rocmpack.lint.rule import Report
+from rocmpack.messages import RocmpackError
+from rocmpack.needs.application import Application
+from rocmpack.plan.slim import refuse_absent_gpus
+from rocmpack.repo import atomic, journal
+from rocmpack.slimming import wheels
+from rocmpack.slimming.account import Change, sizes_of
+from rocmpack.slimming.choice import left_out
+from rocmpack.slimming.copying import Copy, copy_attributes
+from rocmpack.slimming.source import read_source
+
+_WHEEL = ".whl"
+
+
+class Request(Struct, frozen=True):
+    source: Path
+    destination: Path
+    gfx: Sequence[str]
+    applications: Sequence[Application]
+    prunes: bool
+    on_pruning: Callable[[str], None]
+
+
+class Outcome(Struct, frozen=True):
+    written: str
+    sizes: dict[str, Change]
+    removed: int  # files and links
+    pruned: list[str]
+    left_whole: dict[str, str]
+    report: Report  # what doctor finds in the copy and not in the source
+
+
+def slim(request: Request) -> Outcome:
+    destination = _free_destination(request.source, request.destination)
+    with atomic.scratch_inside(destination.parent) as scratch:
+        if request.source.is_dir():
+            return _slim_directory(request, scratch, destination)
+        return _slim_wheel(request, scratch, destination)
+
+
+def _slim_directory(request: Request, scratch: Path, destination: Path) -> Outcome:
+    copy = _copied(request, request.source, scratch / "slimmed")
+    outcome = _outcome(request, copy, str(request.destination))
+    copy.settle_directories()
+    _put_in_place(Path(copy.top), destination)
+    copy_attributes(copy.source.top, str(destination))
+    return outcome
+
+
+def _slim_wheel(request: Request, scratch: Path, destination: Path) -> Outcome:
+    wheels.unpack(request.source, scratch / "whole")
+    copy = _copied(request, scratch / "whole", scratch / "slimmed")
+    packed = scratch / "packed" / request.source.name
+    packed.parent.mkdir()
+    wheels.pack(request.source, Path(copy.top), packed)
+
+    is_named = destination.suffix.lower() == _WHEEL
+    written = request.destination if is_named else request.destination / packed.name
+    outcome = _outcome(request, copy, str(written))
+    outcome.sizes["wheel"] = Change(request.source.stat().st_size, packed.stat().st_size)
+    _put_in_place(packed if is_named else packed.parent, destination)
+    return outcome
+
+
+def _copied(request: Request, directory: Path, to: Path) -> Copy:
+    source = read_source(directory)
+    refuse_absent_gpus(request.gfx, source.tree, str(request.source))
+    gone = left_out(source, request.gfx, request.applications)
+    copy = Copy(source, str(to), gone)
+    copy.write(request.gfx if request.prunes else (), request.on_pruning)
+    wheels.correct_records(copy)
+    return copy
+
+
+def _outcome(request: Request, copy: Copy, written: str) -> Outcome:
+    inside = copy.source.top + "/"
+    entries = copy.source.entries
+    return Outcome(
+        written=written,
+        sizes=sizes_of(copy),
+        removed=sum(entries[path].kind != "dir" for path in copy.gone),
+        pruned=sorted(path.removeprefix(inside) for path in copy.pruned),
+        left_whole={path.removeprefix(inside): why for path, why in copy.left_whole.items()},
+        report=_new_findings(request, Path(copy.source.top), Path(copy.top)),
+    )
+
+
+def _new_findings(request: Request, source: Path, copy: Path) -> Report:
+    before = diagnose_directory(source, request.applications, request.gfx)
+    after = diagnose_directory(copy, request.applications, request.gfx)
+    known = {(finding.rule, finding.subject) for finding in before.findings}
+    new = [finding for finding in after.findings if (finding.rule, finding.subject) not in known]
+    return Report(new, after.unchecked)
+
+
+def _free_destination(source: Path, typed: Path) -> Path:
+    destination = Path(os.path.realpath(typed))
+    if not source.is_dir() and source.suffix.lower() != _WHEEL:
+        raise RocmpackError(f"{source} is no directory and no wheel", "unpack it first")
+    if source.is_dir() and typed.suffix.lower() == _WHEEL:
+        raise RocmpackError(f"{source} is a directory, and gives no wheel", "name a directory")
+    if destination.is_relative_to(source.resolve()):
+        raise RocmpackError(f"{typed} lies in {source}", "choose a place outside it")
+    is_empty = destination.is_dir() and not any(destination.iterdir())
+    if destination.exists() and not is_empty:
+        raise RocmpackError(f"{typed} is there already, and not empty", "choose a new name")
+    if os.path.ismount(destination) or destination == Path.cwd():
+        message = f"{typed} is a mount point or the current directory, so it cannot be replaced"
+        raise RocmpackError(message, "name a new directory inside it")
+    return destination
+
+
+def _put_in_place(new: Path, destination: Path) -> None:
+    """One rename, so that a kill leaves all of it or nothing."""
+    with journal.transaction() as changes:
+        if destination.is_dir():
+            changes.on_failure(destination.mkdir)
+            destination.rmdir()
+        atomic.move(new, destination)

@@ -1,0 +1,84 @@
+"""Copying what stays of a tree, with its libraries pruned.
+
+Nothing is written outside the copy: no path of a source lies beneath a link.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from msgspec import Struct
+
+from rocmpack.formats.codec import zstd
+from rocmpack.formats.elf.pruner import prune
+from rocmpack.formats.elf.tables import NotUnderstoodError
+from rocmpack.gpu.targets import targets_to_keep
+from rocmpack.plan.slim import is_left_whole, pruned_entry
+from rocmpack.slimming.source import Source
+from rocmpack.tree.entry import Entry
+
+
+class Copy(Struct):
+    source: Source
+    top: str
+    gone: Collection[str]
+    pruned: set[str] = set()
+    left_whole: dict[str, str] = {}  # each library that could not be pruned, with the reason
+
+    def place_of(self, path: str) -> str:
+        return self.top + path.removeprefix(self.source.top)
+
+    def kept(self, kind: str) -> list[Entry]:
+        entries = self.source.entries.values()
+        return [entry for entry in entries if entry.kind == kind and entry.path not in self.gone]
+
+    def write(self, gfx: Collection[str], on_pruning: Callable[[str], None]) -> None:
+        """Without `gfx`, nothing is pruned."""
+        os.mkdir(self.top)
+        for directory in self.kept("dir"):
+            os.mkdir(self.place_of(directory.path))
+        first_paths: dict[tuple[int, int], str] = {}  # of each hard-link group
+        # A binary is known by its name, so of a group's names that one has to come first.
+        for file in sorted(self.kept("file"), key=lambda entry: entry.elf is None):
+            status = os.lstat(file.path)
+            first = first_paths.setdefault((status.st_dev, status.st_ino), file.path)
+            if first != file.path:
+                os.link(self.place_of(first), self.place_of(file.path))
+                if first in self.pruned:
+                    self.pruned.add(file.path)
+                continue
+            if not self._prune(file, gfx, on_pruning):
+                shutil.copyfile(file.path, self.place_of(file.path))
+            copy_attributes(file.path, self.place_of(file.path))
+        for link in self.kept("link"):
+            os.symlink(link.target, self.place_of(link.path))
+            copy_attributes(link.path, self.place_of(link.path))
+
+    def settle_directories(self) -> None:
+        """This comes last, since a directory may be read-only, and writing in it sets its time."""
+        for directory in reversed(self.kept("dir")):
+            copy_attributes(directory.path, self.place_of(directory.path))
+
+    def _prune(self, file: Entry, gfx: Collection[str], on_pruning: Callable[[str], None]) -> bool:
+        if gfx and is_left_whole(file):
+            self.left_whole[file.path] = "its GPU code is in an unknown form"
+        if not gfx or not pruned_entry(file, gfx):
+            return False
+        on_pruning(file.path.removeprefix(self.source.top + "/"))
+        try:
+            prune(file.path, self.place_of(file.path), targets_to_keep(gfx), zstd)
+        except NotUnderstoodError as reason:
+            self.left_whole[file.path] = str(reason)
+            return False
+        self.pruned.add(file.path)
+        return True
+
+
+def copy_attributes(path: str, place: str) -> None:
+    """As `cp -a` does. Without its owner, a set-user-ID file would become root's."""
+    if not os.geteuid():
+        status = os.lstat(path)
+        with suppress(OSError):  # in a user namespace, the owner may not exist
+            os.lchown(place, status.st_uid, status.st_gid)
+    shutil.copystat(path, place, follow_symlinks=False)
