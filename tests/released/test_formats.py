@@ -17,7 +17,7 @@ RECIPES = [
     for recipe in sorted(HERE.glob(f"{released}/recipes/*.toml"))
 ]
 
-# It had nothing but licence texts, and no such package is made.
+# It had nothing but licence texts. No such package is made, so its users are carried over.
 EMPTY = {"pkgname = slim-devel-bin"}
 
 
@@ -45,7 +45,10 @@ def test_untouched_repository_lints_without_an_error(project, released):
 def test_render_keeps_the_recipe_the_pins_and_the_names(project, released, name):
     check_out(project, released)
     project.run("render", "--recipe", name)
-    assert snapshot(project.root / "recipes") == snapshot(HERE / released / "recipes")
+    before = snapshot(HERE / released / "recipes")
+    after = snapshot(project.root / "recipes")
+    changed = {path for path in before | after if before.get(path) != after.get(path)}
+    assert changed == ({"slim-bin.lock/pins.toml"} if name == "slim-bin" else set())
     assert list(project.root.rglob("*.orig")) == []
     assert errors_of(project, "--recipe", name) == []
     for keys in ("pkgname", "pkgver|pkgrel|epoch"):
@@ -87,3 +90,10 @@ def test_changed_recipe_is_still_noticed(project, released, name):
     recipe = project.root / f"recipes/{name}.toml"
     recipe.write_text(recipe.read_text().replace("epoch = 1", "epoch = 2"))
     assert [finding["rule"] for finding in errors_of(project)] == ["stale-output"]
+
+
+def test_users_of_a_package_that_is_no_longer_made_are_carried_over(project):
+    check_out(project, "format-1")
+    project.run("render", "--recipe", "slim-bin", "--next-release")
+    replaced = srcinfo_lines(project.root, "slim-bin", "replaces")
+    assert [line.partition("<")[0] for line in replaced] == ["replaces = slim-devel-bin"]
