@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support import tools
@@ -68,6 +70,7 @@ HARMLESS = [
     ("pkgname=rocm-bin", SPLIT.format("rocm-devel-bin", "rocm-bin=$pkgver-$pkgrel")),
     ("pkgname=rocm-bin", SPLIT.format("rocm-devel-bin", "$(touch ran)")),
     ("package() {", "package() {\n" + ICD.format("a")),
+    ("$_repo/rocm-core-6.1.0.60100", "https://repo.amd.com/rocm/extras/amdrocm10-rvs-1.7.0"),
     ("pkgname=", "\ufeff# A comment\npkgname="),
     ("pkgver=6.1.0", "pkgver=$(touch ran)"),
     ("source=(local.patch)", "source=($(touch ran; ls))"),
@@ -174,3 +177,10 @@ def test_only_reading_a_pkgbuild_needs_tree_sitter(project):
     (project.root / "PKGBUILD").write_text(CORRECT)
     assert project.run("lint", **without).stdout == "No findings\n"
     assert "pip install tree-sitter" in project.refused("lint", "PKGBUILD", **without)
+
+
+def test_lint_of_a_repository_loads_no_reader_of_bash_and_no_writer_of_toml(project):
+    project.bump({})
+    loaded = project.run("lint", env={"PYTHONPROFILEIMPORTTIME": "1"}, timeout=60).stderr
+    assert "rocmpack.plan" in loaded
+    assert not re.findall(r"formats\.bash|handwritten|tree_sitter|tomlkit", loaded)

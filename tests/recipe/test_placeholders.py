@@ -13,6 +13,10 @@ message = "{name} {version} is in ${name} or {{name}}"
 from = "share/tool-{series}"
 to = "share/tool"
 
+[[move]]
+from = "share/moved"
+to = "/usr/bin/"
+
 [[rule]]
 paths = ["share/notes-{version}"]
 role = "drop"
@@ -50,6 +54,7 @@ paths = ["share/{stem}-{release}"]
 """
 FILES = {
     "bin/tool": "tool",
+    "share/moved": "moved",
     "share/tool-6.1/a": "a",
     "share/notes-6.1.0": "notes",
     "share/template": "{version} rocm-6.1.0\n",
@@ -88,9 +93,25 @@ def test_message_follows_the_same_rule(pinned):
     assert "trial-bin 6.1.0 is in ${name} or {name}" in script
 
 
-def test_local_file_goes_into_a_directory_that_is_named_with_a_slash(staged):
+def test_file_goes_into_a_directory_that_is_named_with_a_slash(staged):
     assert staged["bin/helper"] == b"{version}"
     assert staged["bin/tool"] == b"tool"
+    assert staged["/usr/bin/moved"] == b"moved"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[[file]]\npath = "bin"\ntext = ""',
+        '[[file]]\npath = "/usr/bin"\ntext = ""',
+        '[[link]]\npath = "/etc"\ntarget = "a"',
+        '[[move]]\nfrom = "bin/tool"\nto = "/usr/bin"',
+    ],
+)
+def test_file_cannot_take_a_directorys_place(project, table):
+    project.bump(FILES)
+    project.write_recipe(["part"], table)
+    assert "name" in project.refused("render").partition("hint:")[2]
 
 
 @pytest.mark.parametrize(

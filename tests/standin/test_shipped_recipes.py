@@ -126,3 +126,10 @@ def test_one_family_is_a_single_package_from_that_familys_tarball(work):
             INSTALL[kind](root, package)
             assert (root / "opt/rocm/include/rocblas/rocblas.h").is_file()
             assert works_for(project, root, "RX 7900 XTX")
+
+
+def test_release_between_the_classic_trees_and_7_14_is_found():
+    with on_standin("7.14") as project:
+        done = project.run("bump", "7.13", "--dry-run")
+        assert "/packages-multi-arch/" in done.stderr
+        assert "amdrocm-blas7.13-7.13.0-1.x86_64.rpm" in done.stdout.split()
