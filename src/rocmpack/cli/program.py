@@ -26,7 +26,7 @@ _COMMANDS = {
     "pinning": ("bump", "demo"),
     "publishing": ("render", "diff", "export", "fetch"),
     "queries": ("why", "size", "sbom"),
-    "staging": ("extract", "stage"),
+    "staging": ("extract", "slim", "stage"),
     "starting": ("init",),
     "trial": ("test",),
 }
