@@ -142,6 +142,7 @@ def amds(tree, links, core, runtime):
     return {
         core: {"files": {tree: None}, "scripts": scripts},
         runtime: {"files": contents, "requires": [core]},
+        "amds-extra": {"requires": [core]},
         "application": {"requires": [f"({runtime} or hip-runtime-amd)"]},
     }
 

@@ -218,6 +218,19 @@ def test_aur_helper_upgrades_separate_builds_one_after_another(packager, moved):
     assert host.versions() == dict.fromkeys(had, "6.2.0-1")
 
 
+def test_aur_helper_is_not_stopped_by_a_package_that_has_left_the_hosts_build(packager):
+    packager.publish(SPLIT)
+    had = ["trial-bin", "trial-gfx110x-bin"]
+    host = packager.user("arch", *had)
+    packager.publish(SEPARATE, "6.2")
+    packages = tools.by_name(packager.packages("arch"))
+    for name in had:
+        host.install_files(packages[name])
+    assert host.versions() == dict.fromkeys(had, "6.2.0-1")
+    packager.publish(SEPARATE, "6.3")
+    assert len(packager.project.pins["earlier"]) == 4  # three families, and all GPUs
+
+
 @pytest.mark.slow
 def test_separate_rpms_still_bring_kernels(packager):
     packager.publish(SEPARATE, gpus=GPUS[:2])

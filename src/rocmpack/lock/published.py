@@ -22,12 +22,13 @@ class Shipped(Struct, frozen=True, kw_only=True):
     version: str
     kind: str
     formats: tuple[PackageFormat, ...]
+    is_separate: bool = False  # from the host's build
     gpus: tuple[str, ...] = ()
     paths: frozenset[str] | None = None  # its files and links, as installed; None if not known
 
 
 class Earlier(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    """A published package that has since ended, or lost files to another, or lost a GPU."""
+    """A published package that has since ended, lost files or a GPU, or left the host's build."""
 
     name: _Name
     rpm_name: _Name | None = None  # if it differs
@@ -35,6 +36,7 @@ class Earlier(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     only: PackageFormat | None = None  # if it was not made in both
     holders: tuple[_Name, ...]  # the packages that have its files now, the main one first
     lost_gpus: tuple[_Name, ...] = ()  # it had their kernels, and no package has now
+    left_host: bool = False  # it was built with the host, and is built separately now
 
     def name_in(self, package_format: PackageFormat) -> str:
         """Empty if it was not made in that format."""

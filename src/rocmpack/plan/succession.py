@@ -27,6 +27,7 @@ def shipped(plan: Plan) -> list[Shipped]:
             version=str(plan.build_of(name).version),
             kind=package.kind,
             formats=tuple(form for form in plan.recipe.formats if form in package.formats),
+            is_separate=name not in plan.host.packages,
             gpus=package.gpus,
             paths=frozenset(path for path in package.paths if entries[path].kind != "dir"),
         )
@@ -68,6 +69,7 @@ def _hand_written(follows: Follows, current: list[Shipped]) -> list[Shipped]:
             version=follows.version,
             kind=kind,
             formats=("arch",),
+            is_separate=add_on is not None,
             paths=add_on.paths if add_on and name not in kept else None,
         )
         for name, kind in kinds.items()
@@ -103,7 +105,8 @@ class _Heirs:
         gpus = _gpus_of(old)
         shares = self._by_files(old.paths) if old.paths else Counter(self._by_kind(old))
         shares.update(self._by_gpus(old, gpus))
-        if old.name in self._current:
+        same = self._current.get(old.name)
+        if same:
             shares[old.name] += 1
         if not self._was_split_by_gpu and set(self._of_kind("gpu")) <= shares.keys():
             shares.update(self._of_kind("all-gpus"))
@@ -118,12 +121,13 @@ class _Heirs:
             only=old.formats[0] if len(old.formats) == 1 else None,
             holders=tuple(sorted(shares, key=rank)),
             lost_gpus=in_order(gpus.difference(*self._gpus.values())),
+            left_host=same is not None and same.is_separate and not old.is_separate,
         )
 
     def matters(self, record: Earlier) -> bool:
         """Whether an upgrade by name alone would fail its users, or leave them uninformed."""
         same = self._current.get(record.name)
-        if not same or record.holders != (same.name,) or record.lost_gpus:
+        if not same or record.holders != (same.name,) or record.lost_gpus or record.left_host:
             return True
         has_left_arch = same.kind == "all-gpus" and "arch" not in same.formats
         if has_left_arch and record.name_in("arch"):

@@ -96,11 +96,11 @@ class Succession:
             if self._by_name.get(name) != package:
                 bounds[name] = bound
         for handover in self.handovers:
-            if handover.has_ended:  # it requires its siblings at the old version
-                is_in_the_way = package == self._plan.runtime.name
-            else:
-                is_in_the_way = handover.name not in build.packages and package in handover.holders
-            if is_in_the_way:
+            if handover.name in build.packages:
+                continue
+            # Built with the host, it requires that at the old version.
+            pins_host = handover.has_ended or handover.record.left_host
+            if package in handover.holders or (pins_host and package == self._plan.runtime.name):
                 bound = handover.record.bound
                 bounds[handover.name] = max(bound, bounds.get(handover.name, bound))
         return _below(bounds.items())

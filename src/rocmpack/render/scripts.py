@@ -6,7 +6,6 @@ from collections import defaultdict
 from msgspec import Struct
 
 from rocmpack.gpu.targets import in_order
-from rocmpack.messages import some
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import paths_in
@@ -94,7 +93,7 @@ def _moves(plan: Plan, succession: Succession, handovers: list[Handover]) -> lis
     for handover in handovers:
         brought = {handover.name, *plan.with_required(plan.runtime.name)}
         if names := [name for name in succession.heirs(handover) if name not in brought]:
-            lines.append(f"If you had {handover.name}, see that you have {some(names, 8)} too.")
+            lines.append(f"If you had {handover.name}, see that you have {', '.join(names)} too.")
     return lines
 
 

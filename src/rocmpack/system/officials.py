@@ -46,6 +46,7 @@ class _Versioned(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Rpms(Struct, frozen=True, forbid_unknown_fields=True):
+    root: str
     names: tuple[_Names, ...]
     versioned: tuple[_Versioned, ...]
 
@@ -64,7 +65,7 @@ def rpm_markers(release: Release) -> Markers:
     """The rpms that a repack of this release may stand for."""
     markers: Markers = defaultdict(tuple)
     for stem, library in libraries().libraries.items():
-        if library.rpm:
+        if library.rpm not in ("", _rpms().root):
             markers[library.rpm] += (stem,)
     for table in _rpms().names:
         if release.is_in(table.releases):
@@ -77,7 +78,7 @@ def rpm_markers(release: Release) -> Markers:
 
 def amds_releases(release: Release) -> list[str]:
     """The rpms that the rest of each of AMD's releases requires, this one's among them."""
-    names = ["rocm-core"]
+    names = [_rpms().root]
     for table in _rpms().versioned:
         numbers = list(table.releases)
         if table.every_series and release.is_in(table.every_series):
