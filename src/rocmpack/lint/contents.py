@@ -136,7 +136,7 @@ class Contents(Struct, frozen=True, dict=True):
     @cached_property
     def icds(self) -> dict[str, str]:
         """Each OpenCL ICD file, with the library that it names."""
-        icds = sorted(filter(is_icd, self.tree.entries))
+        icds = sorted(path for path in self.tree.entries if ".icd" in path and is_icd(path))
         return {path: icd_driver(path, self.tree) for path in icds}
 
     @cached_property

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft, Placement
-from rocmpack.plan.uses import TO_LOAD
+from rocmpack.plan.uses import Kind
 from rocmpack.recipe.schema import in_force
 from rocmpack.system.building import imported_place
 from rocmpack.system.distros import is_system_directory
@@ -23,6 +23,7 @@ FOLLOWS_LIBRARY = "follows-library"
 FOLLOWS_TARGET = "follows-target"
 NEEDED_BY_RUNTIME = "needed-by-runtime"
 
+_TO_RUN: tuple[Kind, ...] = ("linked", "interpreter", "link", "opened")
 _LIBRARY = re.compile(r"/lib[^/]+\.(?:a|so|so\.[^/]+)$")
 
 
@@ -168,11 +169,11 @@ def take_back_needed(draft: Draft) -> None:
         placement = draft.placements[entry.path]
         # Any other link follows its target instead.
         if placement.role == "runtime" and (entry.kind == "file" or placement.is_by_recipe):
-            needed += draft.uses.paths(entry, *TO_LOAD, "opened")
+            needed += draft.uses.paths(entry, *_TO_RUN)
     for path in needed:  # it grows as extras come back
         if is_extra(draft.placements[path]):
             draft.decide(path, "runtime", NEEDED_BY_RUNTIME)
-            needed += draft.uses.paths(draft.entries[path], *TO_LOAD, "opened")
+            needed += draft.uses.paths(draft.entries[path], *_TO_RUN)
 
 
 def remove_emptied_directories(draft: Draft) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from rocmpack.plan.draft import Draft
+from rocmpack.plan.uses import steps_on
 from rocmpack.recipe.schema import LoaderChoice
 from rocmpack.system.distros import is_provided, shadows_system
 from rocmpack.system.loader import Loader
@@ -71,13 +72,15 @@ def drop_shadowing_libraries(draft: Draft) -> None:
     claims. Lint reports both.
     """
     suspects = shadowing(draft.library_names(), draft.loader_directories)
-    if not suspects:
-        return
+    names = set(map(basename, suspects))
+    loader = Loader(draft.tree, draft.loader_directories)
     irreplaceable = set()
-    for use in draft.graph(draft.loader_directories).all("linked"):
-        needs_suspect = use.user not in suspects and suspects.keys() & use.paths
-        if needs_suspect and not is_provided(use.name, draft.recipe.sonames):
-            irreplaceable.add(use.name)
+    for entry in draft.binaries():
+        linked = entry.elf.needed if entry.elf and entry.path not in suspects else ()
+        for name in names.intersection(linked):
+            needs_suspect = suspects.keys() & steps_on(loader.find(name, entry))
+            if needs_suspect and not is_provided(name, draft.recipe.sonames):
+                irreplaceable.add(name)
     for path, soname in suspects.items():
         if soname in irreplaceable or draft.recipe_rule(path):
             continue

@@ -54,7 +54,6 @@ class Uses:
         self.loader = loader
         self.tree = loader.tree
         self.prefix = prefix
-        self.users = users_in(self.tree)
         self._component_at = component_at
         self._kpacks = Kpacks(self.tree)
         self._steps_to = cache(lambda path: steps_on(self.tree.route(path)))
@@ -114,6 +113,10 @@ class Uses:
         if route.entry and route.links:
             paths += [*route.links, *self._index.matching(glob.escape(route.end))]
         return paths
+
+    @cached_property
+    def users(self) -> list[Entry]:
+        return users_in(self.tree)
 
     @cached_property
     def library_names(self) -> dict[str, Entry]:

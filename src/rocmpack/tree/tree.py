@@ -50,17 +50,7 @@ class Tree:
 
     def route(self, path: str) -> Route:
         """Follow a path as the kernel would."""
-        above, _, name = path.rpartition("/")
-        directory = self.entries.get(above)
-        if directory and directory.kind == "dir" and name not in ("", ".", ".."):
-            entry = self.get(path)
-            if not entry or entry.kind != "link":  # most paths have none on their way
-                return Route(path, (), entry)
-        return self._walk(path)
-
-    def _walk(self, path: str) -> Route:
-        pending = path.split("/")[::-1]
-        here = ""
+        here, pending = self._known_start(path)
         links: list[str] = []
         is_passable = True
         while pending:
@@ -82,6 +72,16 @@ class Tree:
                 if not entry or entry.kind == "link" or (entry.kind == "file" and pending):
                     is_passable = False
         return Route(here, tuple(links), self.get(here) if is_passable else None)
+
+    def _known_start(self, path: str) -> tuple[str, list[str]]:
+        """The deepest real directory on a path, and the names after it, last first."""
+        pending = []
+        while path:
+            path, _, name = path.rpartition("/")
+            pending.append(name)
+            if (directory := self.entries.get(path)) and directory.kind == "dir":
+                break
+        return path, pending
 
     def resolve(self, path: str) -> Entry | None:
         return self.route(path).entry

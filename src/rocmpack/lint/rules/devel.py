@@ -41,15 +41,20 @@ def unresolved_build_dependency(contents: Contents) -> Problems:
         if not use.is_sure:
             users[lacked].append(use.user)
     yield from _by_directory(contents, users, "named")
+    yield from _found_nowhere(contents)
 
-    askers = defaultdict(list)
+
+def _found_nowhere(contents: Contents) -> Problems:
+    """The files that one config misses are one finding."""
+    groups = defaultdict(list)
     for use in contents.unmet_build_uses:
-        if use.is_sure and not _left_out(contents, use) and (name := _unknown(contents, use)):
-            askers[name].append(use.user)
+        if use.is_sure and (name := _unknown(contents, use)) and not _left_out(contents, use):
+            groups[use.user if use.kind == "imports" else name].append((name, use.user))
     hint = "add what has it, drop what names it with a [[rule]], or waive this"
-    for name, asking in askers.items():
-        message = f"{shown(name)} is named by {paths(asking)}\n{_whereabouts(contents, name)}"
-        yield Problem(shown(name), message, hint)
+    for group in groups.values():
+        names, users = zip(*group, strict=True)
+        message = f"{paths(names)}: named by {paths(users)}\n{_whereabouts(contents, names[0])}"
+        yield Problem(shown(names[0]), message, hint)
 
 
 def _lacking(contents: Contents) -> Iterator[tuple[Use, str]]:

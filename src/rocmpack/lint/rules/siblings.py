@@ -119,7 +119,8 @@ def missing_licence(contents: Contents) -> Problems:
     if not contents.binaries:
         return
     entries = contents.tree.entries
-    texts = [path for path in filter(_is_licence, entries) if entries[path].kind != "dir"]
+    suspects = [path for path in entries if "share/" in path or "/LICEN" in path]
+    texts = [path for path in filter(_is_licence, suspects) if entries[path].kind != "dir"]
     hint = "add one under /usr/share/licenses"
     if all(path in contents.devel for path in texts):
         yield Problem("licence", "no licence text is installed", hint)
