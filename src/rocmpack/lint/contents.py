@@ -23,7 +23,6 @@ from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
 from rocmpack.system.relations import related_name
 from rocmpack.system.release import Release, upstream_prefix
-from rocmpack.system.rocm import layout
 from rocmpack.tree.entry import Elf, Entry
 from rocmpack.tree.paths import PREFIX, basename, shown
 from rocmpack.tree.tree import Tree, add_directories, library_names
@@ -53,7 +52,7 @@ class Contents(Struct, frozen=True, dict=True):
     recipe: Recipe = Recipe(name="", source=())
     owners: Mapping[str, str] = {}  # each path's package; of a directory, the first
     shared: Sequence[Clash] = ()  # the files that several built packages have alike
-    sent_to_devel: Collection[str] | None = None  # by no default rule, where that is known
+    sent_to_devel: Collection[str] | None = None  # all that a recipe may have sent there
     home: str = ""  # the prefix, where that is in a place of its own
     lock: Lock | None = None  # of a plan
     left_out: Mapping[str, Placement] = {}  # AMD's files that a plan goes without
@@ -76,7 +75,8 @@ class Contents(Struct, frozen=True, dict=True):
 
     @cached_property
     def _devel_packages(self) -> set[str]:
-        return set(filter(None, map(self.owners.get, self.devel)))
+        owners = set(map(self.owners.get, self.devel))
+        return set(filter(None, owners))
 
     @property
     def has_optional_packages(self) -> bool:
@@ -229,13 +229,12 @@ def contents_of(plan: Plan) -> Contents:
         owners |= dict.fromkeys(package.paths, package.name)
         if package.kind == "devel":
             devel.update(package.paths)
-    defaults = {rule.name for rule in layout().rules if rule.role == "devel"}
     unpacked = plan.unpacked
     clashes = [clash for clash in unpacked.clashes if moved(clash.path, unpacked.moves) in owners]
     return Contents(
         tree=plan.tree,
         devel=devel,
-        sent_to_devel=[path for path in devel if plan.placements[path].rule not in defaults],
+        sent_to_devel=devel if plan.recipe.rule or plan.recipe.keep else (),
         clashes=clashes,
         rpms=[Origin(pin.name, pin.version, pin.build) for pin in plan.sources],
         packages=[_origin_of(package, plan) for package in plan.packages.values()],

@@ -22,7 +22,7 @@ _LICENCE_NAME = re.compile(r"licen[cs]e|copying|copyright|eula|notice", re.IGNOR
 _LONGEST_SHEBANG = 256
 
 
-class Elf(Struct, frozen=True):
+class Elf(Struct, frozen=True, gc=False):
     """An x86-64 program or shared library. Code objects for the GPU have no such record."""
 
     soname: str = ""
@@ -52,7 +52,7 @@ class Elf(Struct, frozen=True):
         return not self.runpath_tag and not self.damage
 
 
-class Mentions(Struct, frozen=True):
+class Mentions(Struct, frozen=True, gc=False):
     """What a header, a .pc file or a CMake file names.
 
     `UNSURE` stands before a name that only some projects need.
@@ -68,7 +68,7 @@ class Mentions(Struct, frozen=True):
         return cls(**{key: tuple(sorted(names)) for key, names in lists.items()})
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, gc=False):
     path: str
     kind: Kind
     mode: int = 0o755

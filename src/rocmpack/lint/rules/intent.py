@@ -107,7 +107,7 @@ def unknown_requirement(plan: Plan) -> Problems:
 @rule("unpackageable-name", "error", "recipe")
 def unpackageable_name(plan: Plan) -> Problems:
     """A file name holds a control character. rpmbuild refuses any, and makepkg a newline."""
-    if not _CONTROL.search("".join(plan.placements)):
+    if "".join(plan.placements).isprintable():
         return
     hint = "drop it with [[rule]], or rename it with [[move]]"
     for path in filter(_CONTROL.search, plan.placements):
