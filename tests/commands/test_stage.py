@@ -4,12 +4,14 @@ import time
 
 import pytest
 
+from rocmpack.formats.codec import zstd
 from rpmkit import File, executable, library, link
-from support.gpu import bundle, fat_library
+from support.gpu import bundle, compressed, fat_library
 from support.project import FORMATS, LICENCE, snapshot
 from support.tools import digest, run
 from tarkit import Tarball
 
+PRUNING = '[slim]\ngfx = ["gfx90a"]\nprune_libraries = true'
 SPLIT = """
 [[package]]
 name = "trial-{gpu}-bin"
@@ -270,9 +272,14 @@ def test_local_file_is_staged_byte_for_byte(project):
     assert project.staged()["share/icon"] == b"\xff\0\r\n"
 
 
-def test_library_that_cannot_be_pruned_as_planned_fails(project, gcc):
-    whole = fat_library("libfat.so.1", [bundle()]).data
-    without_wrappers = executable(whole.replace(b".hipFatBinSegment", b".someOtherSection"))
-    slim = '[slim]\ngfx = ["gfx90a"]\nprune_libraries = true'
-    project.bump({"lib/libfat.so.1": without_wrappers}, tables=slim, status=None)
+def test_layout_that_the_pruner_refuses_is_known_when_it_is_pinned(project, gcc):
+    odd = fat_library("libfat.so.1", [bundle()]).data.replace(b"FatBinSeg", b"OtherName")
+    done = project.bump({"lib/libfat.so.1": executable(odd)}, tables=PRUNING)
+    assert "left whole" in done.stdout + done.stderr
+    assert project.staged()["lib/libfat.so.1"] == odd
+
+
+def test_damaged_code_fails_the_pruning(project, gcc):
+    damaged = compressed(bundle(), 3, packed=zstd.compress(bundle()[:50_000]))
+    project.bump({"lib/libfat.so.1": fat_library("libfat.so.1", [damaged])}, tables=PRUNING)
     assert "cannot prune lib/libfat.so.1" in project.refused("stage", "tree")

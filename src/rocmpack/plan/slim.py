@@ -63,7 +63,7 @@ def drop_other_gpus(draft: Draft) -> None:
 def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
     """A library's facts once other GPUs' code is cut out. None if it is not to be pruned."""
     elf = entry.elf
-    if elf is None or not elf.gpu_code or elf.program or elf.unknown_bundles:
+    if elf is None or not elf.gpu_code or elf.program or is_left_whole(entry):
         return None
     wanted = targets_to_keep(gfx)
     kept = {target: size for target, size in elf.gpu_code if target in wanted}
@@ -84,7 +84,8 @@ def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
 
 def is_left_whole(entry: Entry) -> bool:
     """Whether a library's GPU code is in a form that the pruner does not know."""
-    return entry.elf is not None and entry.elf.unknown_bundles and not entry.elf.program
+    elf = entry.elf
+    return elf is not None and not elf.program and (elf.unknown_bundles or elf.unprunable)
 
 
 def drops_the_rest(recipe: Recipe) -> bool:

@@ -12,7 +12,8 @@ from msgspec import structs
 
 from rocmpack.formats.elf import kpack, tables
 from rocmpack.formats.elf.bundles import GpuCode
-from rocmpack.formats.elf.tables import CHUNK, PAGE, ElfFile
+from rocmpack.formats.elf.pruner import Library
+from rocmpack.formats.elf.tables import CHUNK, PAGE, ElfFile, NotUnderstoodError
 from rocmpack.messages import printable
 from rocmpack.system.release import version_order
 from rocmpack.tree.entry import Elf
@@ -80,6 +81,7 @@ class Binary(ElfFile):
             compressed=code.compressed,
             had_gpu_code=code.is_emptied,
             unknown_bundles=code.unknown,
+            unprunable=bool(code.sizes) and not self._is_prunable(),
         )
         return self._with_kpack_reference(elf)
 
@@ -142,6 +144,16 @@ class Binary(ElfFile):
                 row = self.header.segments_at + number * tables.SEGMENT.size
                 return True, row + _SEGMENT_FLAGS_AT
         return not self.segment(tables.PT_GNU_STACK), 0
+
+    def _is_prunable(self) -> bool:
+        """What would fail a user's build has to be known when the release is pinned."""
+        try:
+            library = Library(self.file)
+            library.holder()
+            library.pointers()
+        except NotUnderstoodError:
+            return False
+        return True
 
     def _with_kpack_reference(self, elf: Elf) -> Elf:
         section = self.content(self.section(b".rocm_kpack_ref"))

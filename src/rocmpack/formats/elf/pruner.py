@@ -103,18 +103,23 @@ class Library(ElfFile):
                         found[place + SYMBOL_ADDRESS] = address
         return found
 
-    def pointers(self) -> Iterator[tuple[int, int]]:
+    def pointers(self) -> dict[int, int]:
         """Each place in the file that tells a wrapper the address of its bundle, with that."""
         first = self.wrappers.address + WRAPPER_POINTER
         unseen = set(range(first, self.wrappers.address + self.wrappers.size, WRAPPER_SIZE))
+        starts = {start - self.code.offset for start, _ in self.bundles()}
+        found = {}
         for pointer, address, places in chain(self._relocated(unseen), self._packed()):
             if 0 <= address - self.code.address < self.code.size:
                 if pointer not in unseen:
                     raise NotUnderstoodError("something other than a wrapper points at its code")
+                if address - self.code.address not in starts:
+                    raise NotUnderstoodError("a HIP wrapper points between bundles")
                 unseen.remove(pointer)
-                yield from ((place, address) for place in places)
+                found.update(dict.fromkeys(places, address))
         if unseen:
             raise NotUnderstoodError("its HIP wrappers are not relocated in the usual way")
+        return found
 
     def holder(self) -> Segment:
         """The one segment that has the GPU code in it."""
@@ -147,10 +152,8 @@ class Library(ElfFile):
                     yield pointer, addend, [place + RELOCATION_ADDEND, in_wrapper]
                 elif kind == R_X86_64_64 and pointer in of_wrappers and not addend:
                     # Code from several source files, as in RCCL, is reached through a symbol.
-                    symbol = (
-                        self._required(b".dynsym", SHT_DYNSYM).offset + symbol_number * SYMBOL.size
-                    )
-                    place = symbol + SYMBOL_ADDRESS
+                    symbols = self._required(b".dynsym", SHT_DYNSYM)
+                    place = symbols.offset + symbol_number * SYMBOL.size + SYMBOL_ADDRESS
                     yield pointer, self.symbols.get(place, 0), [place]
 
     def _packed(self) -> Iterator[tuple[int, int, list[int]]]:
@@ -183,11 +186,9 @@ class Pruner:
         library, output = self.library, self.output
         code = library.code
         holder = library.holder()
-        pointers = dict(library.pointers())
+        pointers = library.pointers()
         output.writelines(library.chunks(0, code.offset))
         moved = self._write_bundles()
-        if any(address not in moved for address in pointers.values()):
-            raise NotUnderstoodError("a HIP wrapper points between bundles")
         code_size = output.tell() - code.offset
 
         # The table of segments grows by one, so it moves behind the bundles, where there is room.
