@@ -1,7 +1,6 @@
 """What is built together: one PKGBUILD and one spec, with the archives that they download."""
 
 from collections.abc import Iterator, Mapping, Set
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct, structs
@@ -23,7 +22,7 @@ from rocmpack.tree.tree import relative_target
 Packages = dict[str, Package]
 
 
-class Build(Struct, frozen=True, kw_only=True, dict=True):
+class Build(Struct, frozen=True, kw_only=True):
     """Its paths are the installed ones, where a plan's are always under /opt/rocm."""
 
     pkgbase: str  # the name of its first package, and of its directory in out/
@@ -31,6 +30,8 @@ class Build(Struct, frozen=True, kw_only=True, dict=True):
     pins: list[Pin]  # what it downloads
     unpacked: Unpacked  # what those give
     placements: Mapping[str, Placement]  # what its packages install, and the directories above
+    active: list[Entry]  # its links, binaries and scripts
+    local_files: list[Placement]  # each [[file]] that has a source
     edits: Edits
     prefix: str = PREFIX
     epoch: int
@@ -48,12 +49,6 @@ class Build(Struct, frozen=True, kw_only=True, dict=True):
     def licences(self) -> list[str]:
         return spdx.terms([term for package in self.packages.values() for term in package.licences])
 
-    @cached_property
-    def active(self) -> list[Entry]:
-        """The links, binaries and scripts."""
-        entries = (placement.entry for placement in self.placements.values())
-        return [entry for entry in entries if entry.target or entry.elf or entry.interpreter]
-
     @property
     def binaries(self) -> list[Entry]:
         return [entry for entry in self.active if entry.elf]
@@ -61,12 +56,6 @@ class Build(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def links(self) -> list[Entry]:
         return [entry for entry in self.active if entry.target]
-
-    @cached_property
-    def local_files(self) -> list[Placement]:
-        """Each `[[file]]` that has a `source`."""
-        files = [placement for placement in self.placements.values() if placement.local]
-        return sorted(files, key=lambda file: file.entry.path)
 
     @property
     def needs_zstd(self) -> bool:

@@ -24,7 +24,7 @@ from rocmpack.system import spdx
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import with_ancestors
+from rocmpack.tree.paths import installed, with_ancestors
 from rocmpack.tree.tree import Tree, add_directories
 
 
@@ -145,12 +145,15 @@ def _build(
         edited = tuple(filter(placements.__contains__, edit.paths))
         if edited or (not edit.paths and pkgbase == recipe.name):
             own_edits.append(structs.replace(edit, paths=edited))
+    files = map(placements.get, sorted({installed(file.path) for file in recipe.file}))
     build = Build(
         pkgbase=pkgbase,
         packages=own,
         pins=pins,
         unpacked=unpacked,
         placements=placements,
+        active=[entry for entry in draft.active() if entry.path in placements],
+        local_files=[file for file in files if file and file.local],
         edits=Edits(tuple(own_edits), []),
         epoch=recipe.epoch,
         changelog=lock.pins.changelog_of("" if pkgbase == recipe.name else pkgbase, pins),

@@ -109,6 +109,7 @@ def relocate(build: Build, tree: Tree, prefix: str) -> Build:
         prefix=prefix,
         packages=packages,
         placements=placements,
+        active=[placements[relocated(entry.path, prefix)].entry for entry in build.active],
         edits=Edits(tuple(edits), []),
         unpacked=structs.replace(build.unpacked, placements=unpacked),
     )

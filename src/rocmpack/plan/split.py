@@ -114,24 +114,24 @@ class Ownership:
     def record(self) -> dict[str, list[str]]:
         """Note every path's package in the draft. Returns the paths of each package."""
         placements = self._draft.placements
-        for path in placements.keys() - self._leaders.keys():
-            self._give_role(path)
         paths = defaultdict(list)
         for path, placement in placements.items():
-            owner = self._owners[path]
-            placements[path] = structs.replace(placement, package=owner)
+            if owner := self._leaders.get(path):
+                placements[path] = structs.replace(placement, package=owner)
+            else:
+                owner = self._owners.get(path, self._runtime)
+                placements[path] = self._following(placement, owner)
             paths[owner].append(path)
         return dict(paths)
 
-    def _give_role(self, follower: str) -> None:
-        placement = self._draft.placements[follower]
-        rule = placement.rule
-        if placement.entry.kind == "dir":
+    def _following(self, follower: Placement, owner: str) -> Placement:
+        rule = follower.rule
+        if follower.entry.kind == "dir":
             rule = CONTENTS
-        elif placement.archive and not placement.is_by_recipe:
+        elif follower.archive and not follower.is_by_recipe:
             rule = FOLLOWS_TARGET
-        is_devel = self._owners.setdefault(follower, self._runtime) == self._devel
-        self._draft.decide(follower, "devel" if is_devel else "runtime", rule)
+        role = "devel" if owner == self._devel else "runtime"
+        return structs.replace(follower, package=owner, role=role, rule=rule)
 
     def _use(self, directory: str, package: str) -> None:
         while directory:

@@ -13,7 +13,7 @@ from rocmpack.messages import RocmpackError, suggestion
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.recipe.schema import Recipe, in_force
 from rocmpack.system.distros import is_system_directory
-from rocmpack.tree.entry import Entry, Role
+from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import (
     PREFIX,
     ancestors,
@@ -51,14 +51,13 @@ def unpack(recipe: Recipe, lock: Lock, pins: Sequence[Pin]) -> Unpacked:
     unpacked = Unpacked()
     placements = unpacked.placements
     shared: dict[str, list[Placement]] = {}
-    for placement in chain.from_iterable(_placements(lock, pin) for pin in pins):
-        entry = placement.entry
-        if placement.role == "drop":
-            unpacked.displaced.append(placement)
-        elif (first := placements.setdefault(entry.path, placement)) is placement:
-            continue
-        elif entry.kind != "dir" or first.entry.kind != "dir":
-            shared.setdefault(entry.path, [first]).append(placement)
+    for pin in pins:
+        own = _placements(lock, pin, unpacked.displaced)
+        for path in own.keys() & placements.keys():
+            first, rival = placements[path], own.pop(path)
+            if first.entry.kind != "dir" or rival.entry.kind != "dir":
+                shared.setdefault(path, [first]).append(rival)
+        placements |= own
 
     _settle_overlaps(recipe, lock, shared, unpacked)
     _add_directories(recipe, placements)
@@ -77,23 +76,24 @@ def moved(path: str, moves: Sequence[tuple[str, str]]) -> str:
     return path
 
 
-def _placements(lock: Lock, pin: Pin) -> list[Placement]:
+def _placements(lock: Lock, pin: Pin, displaced: list[Placement]) -> dict[str, Placement]:
     """Every entry where it lands, with the mode that it is packaged with."""
     origin = lock.pins.source_of(pin.name)
     # A tarball is named after a family of GPUs, and yet has all of ROCm.
     gpus = () if origin.is_bare_tree else gpus_in_name(pin.name)
-    placements = []
+    placements = {}
     for listed in lock.inventories[pin.name]:
         path = source = listed.path
-        role: Role = "runtime"
-        rule = UNCLAIMED
-        if path[0] != "/":
+        is_outside = path[0] == "/"
+        if not is_outside:
             path, source = f"{PREFIX}/{path}", f"{origin.prefix}/{path}"
-        elif within(path, PREFIX):
-            role, rule = "drop", OUTSIDE_PREFIX
         mode = 0o755 if listed.kind == "dir" else FILE_MODES[listed.mode & 0o777]
         entry = structs.replace(listed, path=path, mode=mode)
-        placements.append(Placement(entry, role, rule, pin.name, source, archive_gpus=gpus))
+        placement = Placement(entry, "runtime", UNCLAIMED, pin.name, source, archive_gpus=gpus)
+        if is_outside and within(path, PREFIX):
+            displaced.append(structs.replace(placement, role="drop", rule=OUTSIDE_PREFIX))
+        else:
+            placements[path] = placement
     return placements
 
 

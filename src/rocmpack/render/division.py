@@ -113,25 +113,23 @@ class Division:
     def __init__(self, build: Build) -> None:
         self._build = build
         self._covers: dict[tuple[str, tuple[str, ...]], list[Item]] = {}  # both formats ask alike
-        self.listings = listings_of(build.placements)
-        self.directories: dict[str, set[str]] = {}  # that each package has, or has something in
-        self.shared: set[str] = set()  # those of more than one package
-        self._lines: dict[str, list[bytes]] = {}  # of each package's files and links
-        seen: set[str] = set()
-        for name, package in build.packages.items():
-            directories = set()
-            lines = []
-            for path in package.paths:
-                entry = build.placements[path].entry
-                if entry.kind == "dir":
-                    directories.add(path)
-                else:
-                    directories.add(path.rpartition("/")[0])
-                    lines.append(f"{entry.kind[0]} {path[1:]} {entry.target}")
-            self._lines[name] = _encoded(lines)
-            self.directories[name] = with_ancestors(directories) - {""}
-            self.shared |= seen & self.directories[name]
-            seen |= self.directories[name]
+        self.listings: dict[str, list[str]] = defaultdict(list)
+        # What `find` prints for each package's files and links.
+        self._lines: dict[str, list[str]] = defaultdict(list)
+        used = defaultdict(set)
+        for path, placement in build.placements.items():
+            directory, _, name = path.rpartition("/")
+            self.listings[directory].append(name)
+            entry = placement.entry
+            if entry.kind == "dir":
+                used[placement.package].add(path)
+            else:
+                used[placement.package].add(directory)
+                self._lines[placement.package].append(f"{entry.kind[0]} {path[1:]} {entry.target}")
+
+        self.directories = {name: with_ancestors(used[name]) - {""} for name in build.packages}
+        counts = Counter(chain(*self.directories.values()))
+        self.shared = {directory for directory, count in counts.items() if count > 1}
 
     def cover(
         self, package: str, opened: Collection[str], apart: Collection[str] = ()
@@ -140,26 +138,36 @@ class Division:
 
         Every shared directory must be opened, and so must the directories above an opened one.
         """
-        whole = self.directories[package].union(self._build.packages[package].paths)
-        whole.difference_update(opened, apart)
         items = []
         for directory in ("", *self.directories[package].intersection(opened)):
-            listing = self.listings[directory]
-            names = tuple(name for name in listing if f"{directory}/{name}" in whole)
+            names = tuple(self._whole_in(directory, package, opened, apart))
             if (directory, names) not in self._covers:
                 self._covers[directory, names] = cover({directory: names}, self.listings)
             items += self._covers[directory, names]
         return sorted(items)
 
+    def _whole_in(
+        self, directory: str, package: str, opened: Collection[str], apart: Collection[str]
+    ) -> Iterator[str]:
+        for name in self.listings[directory]:
+            path = f"{directory}/{name}"
+            is_its_own = self._build.placements[path].package == package
+            is_held = is_its_own or path in self.directories[package]
+            if is_held and path not in opened and path not in apart:
+                yield name
+
     def checkpoint(self, *packages: str) -> str:
         """The count and the digest of what `find -printf '%y %P %l\\0' | sort -z` must print."""
         directories = set[str]().union(*map(self.directories.__getitem__, packages))
-        lines = _encoded([f"d {path[1:]} " for path in directories])
+        lines = [f"d {path[1:]} " for path in directories]
         for package in packages:
+            self._lines[package].sort()  # once, as both formats ask
             lines += self._lines[package]
-        printed = b"\0".join([*sorted(lines), b""])
-        return f"{len(lines)} {hashlib.sha256(printed).hexdigest()}"
+        printed = "\0".join([*sorted(lines), ""])
+        if not printed.isascii():
+            printed = "\0".join([*sorted(lines, key=raw), ""])
+        return f"{len(lines)} {hashlib.sha256(raw(printed)).hexdigest()}"
 
 
-def _encoded(lines: list[str]) -> list[bytes]:
-    return "\0".join(lines).encode(errors="surrogateescape").split(b"\0") if lines else []
+def raw(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -8,7 +8,7 @@ from rocmpack.plan.builds import relocated
 from rocmpack.plan.host import LICENCES
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
-from rocmpack.render.division import Division, Item, Listings
+from rocmpack.render.division import Division, Item, Listings, raw
 from rocmpack.render.steps import Script
 from rocmpack.render.template import files_pattern
 from rocmpack.system.distros import is_system_directory
@@ -85,17 +85,13 @@ def _refuse_lookalikes(
 
 
 def _matches(pattern: str, listings: Listings) -> list[str]:
+    """Whether rpm's `?` stands for a character or for a byte turns on the builder's locale."""
     paths = [""]
     for glob in pattern.split("/")[1:]:
         paths = [
             f"{directory}/{name}"
             for directory in paths
             for name in listings.get(directory, ())
-            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(_raw(name), _raw(glob))
+            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(raw(name), raw(glob))
         ]
     return sorted(paths)
-
-
-def _raw(name: str) -> bytes:
-    """Whether rpm's `?` stands for a character or for a byte turns on the builder's locale."""
-    return name.encode(errors="surrogateescape")
