@@ -23,6 +23,8 @@ def test_damaged_entry_is_noticed_and_replaced(project, section):
         path.write_bytes(data[:-3] + bytes([data[-3] ^ 1]) + data[-2:])
     project.run("bump", "6.1")
     assert snapshot(project.cache) == cached
+    for aside in project.out.glob("*.orig"):  # what is written through a link may be the user's
+        aside.unlink()
     assert snapshot(project.root) == before
 
 

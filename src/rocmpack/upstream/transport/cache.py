@@ -22,7 +22,6 @@ from rocmpack.upstream.transport.download import Checksum
 ARCHIVES = "rpms"  # debs and tarballs too
 SECTIONS = (ARCHIVES, "scans", "metadata")
 _IN_USE = "in-use.lock"
-_Identity = tuple[int, int] | None  # a file's device and inode
 
 
 class Sighting(Struct, frozen=True):
@@ -46,7 +45,6 @@ class Cache:
         self.root = root
         self._in_use: IO[bytes] | None = None
         self._opening = Lock()
-        self._damaged: set[_Identity] = set()
 
     def close(self) -> None:
         if self._in_use:
@@ -70,7 +68,6 @@ class Cache:
         with self._downloading(path) as partial:
             if not _is_whole(path, checksum):  # another run may have got it meanwhile
                 download(partial)
-                self._note_if_damaged(path, partial)
                 partial.replace(path)  # no fsync: damage from a power cut is noticed like any other
         return path
 
@@ -116,8 +113,8 @@ class Cache:
         return sorted(path for path in named if path.suffix != ".lock")
 
     def link_finder(self) -> Callable[[Path], bool]:
-        """Tells a link to a cached archive, or to a damaged one that this run has replaced."""
-        known = {*self._damaged, *map(_identity, self.files(ARCHIVES))} - {None}
+        """Tells a link to a cached archive."""
+        known = set(map(_identity, self.files(ARCHIVES))) - {None}
         return lambda path: _identity(path) in known
 
     def prune(self, keep: Collection[str]) -> list[int]:
@@ -134,13 +131,6 @@ class Cache:
                 sizes.append(size)
             self._lock(digest, fcntl.LOCK_UN)
         return sizes
-
-    def _note_if_damaged(self, old: Path, new: Path) -> None:
-        """Another size is no damage: someone has copied a file of theirs over a hard link to it."""
-        with suppress(FileNotFoundError):
-            status = old.stat()
-            if status.st_nlink > 1 and status.st_size == new.stat().st_size:
-                self._damaged.add(_identity(old))
 
     def _hold(self, digest: str) -> None:
         with suppress(OSError):  # a cache that cannot be written cannot be pruned either
@@ -193,7 +183,8 @@ def _is_whole(path: Path, checksum: Checksum) -> bool:
     return path.is_file() and checksum.matches(path)
 
 
-def _identity(path: Path) -> _Identity:
+def _identity(path: Path) -> tuple[int, int] | None:
+    """A file's device and inode."""
     try:
         status = path.stat()
     except OSError:
