@@ -24,14 +24,19 @@ def copy_licence_texts(
 
     The texts are upstream's, whether or not the originals are packaged.
     """
-    upstreams = _texts_by_name(upstream)
+    all_texts = _texts_by_name(upstream)
     packaged = frozenset[str]().union(*archives.values())
-    texts = _texts_for(packaged, upstreams) or _dropped_by_rule(draft, upstreams)
+    texts = _texts_for(packaged, all_texts)
+    if not texts:
+        texts = _dropped_by_rule(draft, all_texts)
     copies: dict[str, list[str]] = {}
     for package, held in archives.items():
         own = _texts_for(held, texts) or texts
-        places = {f"{LICENCES}/{package}/{name}": text for name, text in own.items()}
-        copies[package] = [path for path, text in places.items() if draft.add(_copy(text, path))]
+        copies[package] = []
+        for name, text in own.items():
+            path = f"{LICENCES}/{package}/{name}"
+            if draft.add(_copy(text, path)):
+                copies[package].append(path)
     return copies
 
 
@@ -40,30 +45,43 @@ def licences_of_package(
 ) -> tuple[str, ...]:
     """SPDX terms, from the tags of its rpms and those `also` named, or else from its texts."""
     copies = [draft.placements[path] for path in package.licence_texts]
-    archives = {*package.archives, *also, *(copy.archive for copy in copies)}
-    pins = [pin for pin in lock.pins.archives if pin.name in archives]
-    tagged = {pin.name for pin in pins if lock.pins.source_of(pin.name).has_licence_tags}
-    tags = {pin.licence for pin in pins if pin.name in tagged}
-    recognised = {copy.entry.licence for copy in copies if copy.archive not in tagged} - {""}
-    tags |= recognised or {pin.licence for pin in pins} - {""}
+    archives = {*package.archives, *also}
+    archives.update(copy.archive for copy in copies)
+    tags = set()
+    of_whole_archives = set()
+    for pin in lock.pins.archives:
+        if pin.name not in archives:
+            continue
+        if lock.pins.source_of(pin.name).has_licence_tags:
+            tags.add(pin.licence)
+        elif pin.licence:
+            of_whole_archives.add(pin.licence)
+    recognised = set()
+    for copy in copies:
+        source = lock.pins.source_of(copy.archive)
+        if copy.entry.licence and not source.has_licence_tags:
+            recognised.add(copy.entry.licence)
+    tags |= recognised or of_whole_archives
     expressions = [spdx.expression_for(tag) for tag in tags]
     return tuple(spdx.terms(expressions or [spdx.UNKNOWN]))
 
 
 def _texts_by_name(upstream: Mapping[str, Placement]) -> dict[str, Placement]:
     """By their names in a package's licence directory."""
+    paths = []
+    for path, placement in upstream.items():
+        if "share/" in placement.source and is_licence_text(placement.source):
+            paths.append(path)
     texts: dict[str, Placement] = {}
-    for path in sorted(path for path, placement in upstream.items() if _is_text(placement)):
-        name = _USUAL_PLACE.split(upstream[path].source, maxsplit=1)[-1]
+    for path in sorted(paths):
+        text = upstream[path]
+        if text.entry.kind != "file":
+            continue
+        name = _USUAL_PLACE.split(text.source, maxsplit=1)[-1]
         if name in texts:
             name = path.removeprefix(PREFIX).lstrip("/")
-        texts[name] = upstream[path]
+        texts[name] = text
     return texts
-
-
-def _is_text(placement: Placement) -> bool:
-    source = placement.source
-    return "share/" in source and is_licence_text(source) and placement.entry.kind == "file"
 
 
 def _texts_for(archives: frozenset[str], texts: Mapping[str, Placement]) -> dict[str, Placement]:

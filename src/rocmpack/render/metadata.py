@@ -51,8 +51,9 @@ def metadata_of(plan: Plan) -> dict[str, Metadata]:
     arch = {}
     rpm = {}
     for name, derived in derived_metadata(plan).items():
-        arch[name] = _changed(derived.arch, plan.packages[name].arch).tidied()
-        rpm[name] = _changed(derived.rpm, plan.packages[name].rpm).tidied()
+        package = plan.packages[name]
+        arch[name] = _changed(derived.arch, package.arch)
+        rpm[name] = _changed(derived.rpm, package.rpm)
     _make_peace(plan, arch)
     _make_peace(plan, rpm)
     return {name: Metadata(arch[name], rpm[name]) for name in plan.packages}
@@ -98,7 +99,7 @@ def _changed(package: Described, additions: Additions) -> Described:
         new = [as_entry(additions, key, item) for item in added(changes)]
         unwanted = [as_entry(additions, key, item) for item in removed(changes)]
         lists[key] = _changed_list(getattr(package, key), new, unwanted)
-    return structs.replace(package, **lists)
+    return structs.replace(package, **lists).tidied()
 
 
 def _changed_list(derived: Sequence[str], new: list[str], unwanted: list[str]) -> tuple[str, ...]:
@@ -115,14 +116,16 @@ def _make_peace(plan: Plan, packages: dict[str, Described]) -> None:
     names = {package.name for package in packages.values()}
     provides: dict[str, dict[str, str]] = defaultdict(dict)  # each provider's version of a name
     for key, package in packages.items():
-        for relation in map(Relation.parse, package.provides):
+        for entry in package.provides:
+            relation = Relation.parse(entry)
             provides[relation.name][key] = relation.version
     for key, package in packages.items():
         conflicts = []
         for entry in package.conflicts:
             if entry in names:
                 continue
-            if provides[entry].keys() <= {key}:
+            other_providers = provides[entry].keys() - {key}
+            if not other_providers:
                 conflicts.append(entry)
             elif isinstance(package, RpmPackage):  # a real rpm has this name too; a provide has not
                 conflicts.append(f"{entry}(x86-64)")

@@ -4,8 +4,7 @@ pacman and dnf both install every package that replaces an installed one, so a p
 loses files is replaced by all of their holders, and by itself.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -16,6 +15,8 @@ from rocmpack.recipe.schema import PackageFormat, filled, name_values
 from rocmpack.system.relations import Relation, Version
 from rocmpack.system.release import Release
 
+_Bounds = dict[str, Version]  # by package: the version below which a relation holds
+
 
 def sibling_relations(
     plan: Plan, package: Package, package_format: PackageFormat
@@ -25,20 +26,25 @@ def sibling_relations(
     An AUR helper installs each pkgbase before it builds the next, and `=` would stop it there.
     """
     build = plan.build_of(package.name)
-    release = str(Version(build.epoch, str(plan.release)))
+    release = Version(build.epoch, str(plan.release))
+    across_builds = ">=" if package_format == "arch" else "="
     relations = []
     for sibling in package.requires:
-        name = plan.packages[sibling].rpm_name if package_format == "rpm" else sibling
+        name = _name_of(plan.packages[sibling], package_format)
         if sibling in build.packages:
-            relations.append(Relation(name, "=", str(build.version)))
+            relation = Relation(name, "=", str(build.version))
         else:
-            relations.append(Relation(name, "=" if package_format == "rpm" else ">=", release))
+            relation = Relation(name, across_builds, str(release))
+        relations.append(relation)
     return relations
 
 
 def all_gpus_package(plan: Plan, package_format: PackageFormat) -> str:
-    packages = plan.packages_in(package_format).values()
-    return next((package.name for package in packages if package.kind == "all-gpus"), "")
+    """Empty if this format has none."""
+    for name, package in plan.packages_in(package_format).items():
+        if package.kind == "all-gpus":
+            return name
+    return ""
 
 
 class Handover(Struct, frozen=True):
@@ -48,10 +54,15 @@ class Handover(Struct, frozen=True):
     name: str
     has_ended: bool
     holders: list[str]  # the main one first; itself, unless it has ended
+    heirs: list[str]  # the packages that replace it
 
     @property
     def is_dropped(self) -> bool:
-        return self.has_ended and not self.holders
+        return not self.holders
+
+    @property
+    def main_holder(self) -> str:
+        return self.holders[0] if self.holders else ""
 
 
 class Succession:
@@ -60,125 +71,136 @@ class Succession:
     def __init__(self, plan: Plan, package_format: PackageFormat) -> None:
         self._plan = plan
         self._format = package_format
-        self._by_name = {
-            package.rpm_name if package_format == "rpm" else name: name
-            for name, package in plan.packages_in(package_format).items()
-        }
+        self._made = plan.packages_in(package_format)
         self.handovers = list(self._handovers())
-        # By package: the names that it replaces, each with the version below which it does.
-        self._replaced: dict[str, dict[str, Version]] = defaultdict(dict)
+        self._replaced: dict[str, _Bounds] = {name: {} for name in plan.packages}
         for handover in self.handovers:
-            for heir in self.heirs(handover):
-                self._replace(heir, handover.name, handover.record.bound)
+            for heir in handover.heirs:
+                _raise(self._replaced[heir], handover.name, handover.record.bound)
         if package_format == "arch":
             self._pass_on_chains()
         for name in self._out_of_range():
-            self._replace(plan.runtime.name, name, plan.version)
+            _raise(self._replaced[plan.runtime.name], name, plan.version)
 
     def replaces(self, package: str) -> list[Relation]:
-        return _below(self._replaced[package].items())
+        return _relations(self._replaced[package], "<")
 
     def provides(self, package: str) -> list[Relation]:
         """The names of ended packages, for whatever depends on them."""
         own = self._plan.build_of(package).version
         versions = {}
         for handover in self.handovers:
-            if handover.has_ended and handover.holders[:1] == [package]:
+            if handover.has_ended and handover.main_holder == package:
                 # A renamed recipe may start lower, and its siblings conflict with lower versions.
                 versions[handover.name] = max(own, handover.record.bound)
-        return [Relation(name, "=", str(version)) for name, version in sorted(versions.items())]
+        return _relations(versions, "=")
 
     def conflicts(self, package: str) -> list[Relation]:
         """For AUR helpers, which read no `replaces` and install one pkgbase at a time."""
-        build = self._plan.build_of(package)
-        bounds = {}
-        for name, bound in self._replaced[package].items():
-            if self._by_name.get(name) != package:
-                bounds[name] = bound
+        bounds = dict(self._replaced[package])
+        bounds.pop(package, None)
+        built_together = self._plan.build_of(package).packages
+        is_host = package == self._plan.runtime.name
         for handover in self.handovers:
-            if handover.name in build.packages:
+            if handover.name in built_together and not handover.has_ended:
                 continue
-            # Built with the host, it requires that at the old version.
+            # If it was built with the host, it requires that at the old version.
             pins_host = handover.has_ended or handover.record.left_host
-            if package in handover.holders or (pins_host and package == self._plan.runtime.name):
-                bound = handover.record.bound
-                bounds[handover.name] = max(bound, bounds.get(handover.name, bound))
-        return _below(bounds.items())
+            if package in handover.holders or (is_host and pins_host):
+                _raise(bounds, handover.name, handover.record.bound)
+        return _relations(bounds, "<")
 
     def _handovers(self) -> Iterator[Handover]:
+        by_name = {_name_of(package, self._format): key for key, package in self._made.items()}
         for record in self._plan.lock.pins.earlier:
             name = record.name_in(self._format)
-            itself = self._by_name.get(name)
-            # Until its version rises, a package would replace or exclude its own siblings.
-            if itself and self._plan.build_of(itself).version < record.bound:
+            if not name:
                 continue
-            if name:
-                holders = self._made([itself, *record.holders] if itself else record.holders)
-                yield Handover(record, name, not itself, holders)
+            candidates = list(record.holders)
+            if itself := by_name.get(name):
+                # Until its version rises, a package would replace or exclude its own siblings.
+                if self._plan.build_of(itself).version < record.bound:
+                    continue
+                candidates.insert(0, itself)
+            holders = self._in_this_format(candidates)
+            has_ended = not itself
+            yield Handover(record, name, has_ended, holders, self._heirs(holders, has_ended))
 
-    def _made(self, names: Iterable[str]) -> list[str]:
-        """A package that this format lacks stands for what it requires."""
+    def _in_this_format(self, names: list[str]) -> list[str]:
+        """A package that is not made in it stands for what it requires."""
         made = []
         for name in names:
-            if name in self._by_name.values():
+            if name in self._made:
                 made.append(name)
             elif name in self._plan.packages:
                 made += self._plan.packages[name].requires
         return list(dict.fromkeys(made))
 
-    def heirs(self, handover: Handover) -> list[str]:
-        """The packages that replace it: as few as bring all the holders."""
-        if handover.is_dropped:
-            return [self._plan.runtime.name]
-        first, *others = handover.holders
-        brought = set(self._plan.with_required(first))
-        all_gpus = all_gpus_package(self._plan, self._format)
-        if self._format == "arch" and all_gpus in others and first == self._plan.runtime.name:
+    def _heirs(self, holders: list[str], has_ended: bool) -> list[str]:
+        """As few as bring all the holders; none if an upgrade by name does."""
+        plan = self._plan
+        host = plan.runtime.name
+        if not holders:
+            return [host]
+        first, *others = holders
+        brought = set(plan.with_required(first))
+        all_gpus = all_gpus_package(plan, self._format)
+        if self._format == "arch" and first == host and all_gpus in others:
             # The host depends on it. To replace the host, pacman would move edited files aside.
-            brought.update(self._plan.with_required(all_gpus))
+            brought.update(plan.with_required(all_gpus))
         heirs: list[str] = []
         for name in others:
-            if name not in brought:
-                required = self._plan.with_required(name)
-                heirs = [heir for heir in heirs if heir not in required] + [name]
-                brought.update(required)
-        return [first, *heirs] if heirs or handover.has_ended else []
-
-    def _replace(self, heir: str, name: str, bound: Version) -> None:
-        self._replaced[heir][name] = max(bound, self._replaced[heir].get(name, bound))
+            if name in brought:
+                continue
+            required = plan.with_required(name)
+            heirs = [heir for heir in heirs if heir not in required]
+            heirs.append(name)
+            brought.update(required)
+        if heirs or has_ended:
+            return [first, *heirs]
+        return []
 
     def _pass_on_chains(self) -> None:
         """pacman goes through installed packages by name, and skips one that it has chosen already.
 
         So if A is replaced by B, it never sees that B is replaced by C too. C has to replace A.
         """
-        names = sorted({handover.name for handover in self.handovers}, reverse=True)
-        for name in names:  # from the last, so that a longer chain is passed on whole
-            for heir in list(self._replaced):
-                bound = self._replaced[heir].get(name)
-                if bound and name < heir:
-                    self._pass_on(name, bound, heir)
+        names = {handover.name for handover in self.handovers}
+        for name in sorted(names, reverse=True):  # so that a longer chain is passed on whole
+            for heir, replaced in self._replaced.items():
+                if name in replaced and name < heir:
+                    self._pass_on(name, replaced[name], heir)
 
     def _pass_on(self, name: str, bound: Version, heir: str) -> None:
-        for package, replaced in self._replaced.items():
+        for replaced in self._replaced.values():
             if heir in replaced:
-                self._replace(package, name, min(bound, replaced[heir]))
+                lower = min(bound, replaced[heir])
+                _raise(replaced, name, lower)
 
-    def _out_of_range(self) -> list[str]:
+    def _out_of_range(self) -> set[str]:
         """Those that the recipe gave for earlier releases. They may predate the lock's memory."""
         recipe = self._plan.recipe
-        known = {*self._plan.packages, *(handover.name for handover in self.handovers)}
-        names = {
-            filled(claim.name, name_values(recipe.name))
-            for claim in recipe.package
-            if not claim.per and _has_ended(claim.releases, self._plan.release)
-        }
-        return sorted(names - known)
+        values = name_values(recipe.name)
+        names = set()
+        for claim in recipe.package:
+            if not claim.per and _has_ended(claim.releases, self._plan.release):
+                names.add(filled(claim.name, values))
+        remembered = {handover.name for handover in self.handovers}
+        return names - remembered - self._plan.packages.keys()
+
+
+def _name_of(package: Package, package_format: PackageFormat) -> str:
+    return package.rpm_name if package_format == "rpm" else package.name
 
 
 def _has_ended(releases: str, release: Release) -> bool:
     return not release.is_in(releases) and not Release(99, 99).is_in(releases)
 
 
-def _below(bounds: Iterable[tuple[str, Version]]) -> list[Relation]:
-    return [Relation(name, "<", str(bound)) for name, bound in sorted(bounds)]
+def _raise(bounds: _Bounds, name: str, bound: Version) -> None:
+    if name not in bounds or bounds[name] < bound:
+        bounds[name] = bound
+
+
+def _relations(versions: _Bounds, operator: str) -> list[Relation]:
+    return [Relation(name, operator, str(versions[name])) for name in sorted(versions)]

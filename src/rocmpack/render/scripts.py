@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from rocmpack.gpu.targets import in_order
+from rocmpack.gpu.files import listed
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import paths_in
@@ -27,26 +27,32 @@ class Notice(Struct, frozen=True):
 
 
 def install_script(plan: Plan, package: Package, succession: Succession) -> str:
+    """The text of its `.install` file; empty if it needs none."""
     message = package.arch.message.strip("\n")
-    is_host = package.kind == "runtime"
-    notices = _notices(plan, succession) if is_host else []
-    apart = _separate_kernels(plan) if is_host else []
-    if not (message or notices or apart):
+    lines = message.split("\n") if message else []
+    notices = []
+    losses = []
+    apart = []
+    if package.kind == "runtime":
+        notices = _notices(plan, succession.handovers)
+        apart = _separate_kernels(plan)
+        if _comes_as_replacement(package, succession.handovers):
+            losses = _losses(plan, succession.handovers)
+    if not (lines or notices or apart):
         return ""
-    # pacman installs a package that replaces its own name or a former one, and does not upgrade it.
-    is_replacement = any(
-        handover.holders[:1] == [package.name] and succession.heirs(handover)
-        for handover in succession.handovers
-    )
-    losses = _losses(plan, succession.handovers) if is_host and is_replacement else []
     return fill(
         "pacman-script.sh",
         recipe=plan.recipe,
-        message=_quoted(message.split("\n")) if message else [],
+        message=_quoted(lines),
         losses=_quoted(losses),
         notices=notices,
         apart=apart,
     )
+
+
+def _comes_as_replacement(package: Package, handovers: list[Handover]) -> bool:
+    """pacman then installs it afresh, and does not say which version was there."""
+    return any(handover.main_holder == package.name for handover in handovers if handover.heirs)
 
 
 def _quoted(lines: list[str]) -> list[str]:
@@ -62,49 +68,55 @@ def _separate_kernels(plan: Plan) -> list[Package]:
     return [package for package in plan.packages.values() if package.kind == "gpu"]
 
 
-def _notices(plan: Plan, succession: Succession) -> list[Notice]:
+def _notices(plan: Plan, handovers: list[Handover]) -> list[Notice]:
     """By release alone, since the host sees only its own pkgrel. Each thing is said once."""
     by_release = defaultdict(list)
-    for handover in succession.handovers:
+    for handover in handovers:
         last = Version.parse(handover.record.version)
-        by_release[Version(last.epoch, last.version)].append(handover)
+        release = Version(last.epoch, last.version)
+        by_release[release].append(handover)
     notices = []
     said: set[str] = set()
     for release in sorted(by_release, reverse=True):
-        handovers = by_release[release]
-        lines = _losses(plan, handovers) + _moves(plan, succession, handovers)
-        if new := [line for line in lines if line not in said]:
+        lines = _losses(plan, by_release[release]) + _moves(plan, by_release[release])
+        new = [line for line in lines if line not in said]
+        if new:
             notices.append(Notice(release, _quoted(new)))
         said.update(lines)
     return notices
 
 
 def _losses(plan: Plan, handovers: list[Handover]) -> list[str]:
-    dropped = {handover.name for handover in handovers if handover.is_dropped}
-    lines = [f"{name} has ended: this version has none of its files." for name in sorted(dropped)]
-    if gpus := in_order(gpu for handover in handovers for gpu in handover.record.lost_gpus):
-        lines.append(f"{plan.recipe.name} no longer has kernels for {', '.join(gpus)}.")
+    lines = []
+    gpus: set[str] = set()
+    for handover in handovers:
+        gpus.update(handover.record.lost_gpus)
+        if handover.is_dropped:
+            lines.append(f"{handover.name} has ended: this version has none of its files.")
+    if gpus:
+        lines.append(f"{plan.recipe.name} no longer has kernels for {listed(gpus)}.")
     return lines
 
 
-def _moves(plan: Plan, succession: Succession, handovers: list[Handover]) -> list[str]:
+def _moves(plan: Plan, handovers: list[Handover]) -> list[str]:
     """What pacman installs by `replaces`, and the user of an AUR helper has to."""
+    with_host = plan.with_required(plan.runtime.name)
     lines = []
     for handover in handovers:
-        brought = {handover.name, *plan.with_required(plan.runtime.name)}
-        if names := [name for name in succession.heirs(handover) if name not in brought]:
-            lines.append(f"If you had {handover.name}, see that you have {', '.join(names)} too.")
+        brought = {handover.name, *with_host}
+        missing = ", ".join(name for name in handover.heirs if name not in brought)
+        if missing:
+            lines.append(f"If you had {handover.name}, see that you have {missing} too.")
     return lines
 
 
 def rpm_scripts(plan: Plan, succession: Succession) -> str:
     """For the host package. They are in Lua, which needs nothing installed."""
     # rpm runs only the first trigger that matches a package; the oldest record has all its losses.
-    triggers = [
-        (handover, lines)
-        for handover in succession.handovers
-        if (lines := _losses(plan, [handover]))
-    ]
+    triggers = []
+    for handover in succession.handovers:
+        if lines := _losses(plan, [handover]):
+            triggers.append((handover, lines))
     return fill(
         "rpm-scripts.spec",
         takes_prefix=not plan.recipe.prefix,

@@ -16,6 +16,9 @@ _OPERATOR = re.compile(r"([<>]=?|=)")
 _DEVEL_PART = re.compile(r"-dev(?:el)?(?=-|$)")
 
 _Key = list[tuple[object, ...]]
+# How the end of a version, and rpm's marks, sort among letters and digits.
+_PACMAN_END = (0, 1)
+_RPM_MARKS = {"~": (-3,), "": (-2,), "^": (-1,)}
 
 
 class Version(Struct, frozen=True):
@@ -62,15 +65,17 @@ class Version(Struct, frozen=True):
 
 def _pacman_key(text: str) -> _Key:
     """1.0rc1 < 1.0 < 1.0.a < 1.0.1 < 1.0..1"""
-    runs = re.findall(r"([^A-Za-z0-9]*)([0-9]+|[A-Za-z]+)", text.rstrip("._+"))
-    return [(len(separator), *_run_key(run)) for separator, run in runs] + [(0, 1)]
+    key: _Key = []
+    for separator, run in re.findall(r"([^A-Za-z0-9]*)([0-9]+|[A-Za-z]+)", text):
+        key.append((len(separator), *_run_key(run)))
+    key.append(_PACMAN_END)
+    return key
 
 
 def _rpm_key(text: str) -> _Key:
     """1.0~rc1 < 1.0 < 1.0^git < 1.0a < 1.0.1"""
-    marks = {"~": (-3,), "": (-2,), "^": (-1,)}
     runs = re.findall(r"[~^]|[0-9]+|[A-Za-z]+|\Z", text)
-    return [marks.get(run) or _run_key(run) for run in runs]
+    return [_RPM_MARKS.get(run) or _run_key(run) for run in runs]
 
 
 def _run_key(run: str) -> tuple[object, ...]:
@@ -109,8 +114,9 @@ class Relation(NamedTuple):
             return False
         if not self.operator or provided.operator != "=":
             return True
-        order = Version.parse(provided.version).compare_as_rpm(Version.parse(self.version))
-        return order in OPERATORS[self.operator]
+        offered = Version.parse(provided.version)
+        wanted = Version.parse(self.version)
+        return offered.compare_as_rpm(wanted) in OPERATORS[self.operator]
 
 
 def name_in(entry: str) -> str:
