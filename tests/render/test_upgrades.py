@@ -7,7 +7,7 @@ import pytest
 
 from support import hosts, tools
 from support.publishing import GPUS, MERGED, SPLIT, TOOLS, Packager, amds_rpms, claim, kernel
-from support.rendered import srcinfo
+from support.rendered import spec_says, srcinfo
 
 pytestmark = pytest.mark.usefixtures("gcc")
 
@@ -198,7 +198,7 @@ def test_package_that_only_the_first_release_made_is_carried_over(project, work)
     host.offer(*hosts.packed(project, work / "new"))
     host.upgrade()
     assert host.names() == {"slim-bin"}
-    assert "Obsoletes:      slim-bin-devel <" in (project.out / "slim-bin.spec").read_text()
+    assert spec_says(project, "OBSOLETENEVRS") == {"slim-bin": ["slim-bin-devel < 6.1.0-2"]}
 
 
 @pytest.mark.parametrize("moved", ["", "share/alpha"], ids=["as they are", "files move"])
