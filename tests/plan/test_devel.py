@@ -96,6 +96,16 @@ def test_headers_stay_if_another_includes_them_or_a_library_reads_them(project):
     assert headers == {f"/opt/rocm/include/{name}" for name in names}
 
 
+def test_files_that_also_use_a_bundled_library_stay_and_take_the_distros(project):
+    files = component("rocx") | component("fftw3")
+    files["lib/pkgconfig/rocx.pc"] += "Libs: -L${prefix}/lib -lrocx -lfftw3\n"
+    files |= config("rocx", "lib/librocx.so.3", more="find_dependency(fftw3)")
+    project.bump_tarball(files)
+    assert "lib/pkgconfig/rocx.pc" in files_of(project, "trial-devel-bin")
+    assert declared(project, "optdepends")["trial-devel-bin"] == ["fftw"]
+    assert project.findings() == set()
+
+
 def test_rule_of_the_recipe_keeps_a_header_without_its_library(project):
     tables = '[[rule]]\nrole = "devel"\npaths = ["include/fftw3.h"]'
     files = component("fftw3") | {"lib/librocx.so.1": library("librocx.so.1")}
@@ -133,6 +143,7 @@ def test_dropping_what_only_some_builds_need_is_a_warning(project):
     ("written", "expected"),
     [
         (pc("x", STAGE), pc("x", "/opt/rocm")),
+        (pc("x", f"{STAGE}/lib"), pc("x", "/opt/rocm")),
         (pc("x", "/__w/build"), pc("x", "/opt/rocm")),
         (pc("x", "/usr/local", "a=/usr/local/a"), pc("x", "/opt/rocm", "a=/usr/local/a")),
         (pc("x", "/opt/rocm-6.0.0"), pc("x", "/opt/rocm")),

@@ -144,8 +144,14 @@ class _Script:
                 self.finds.add(f"{mark}cmake({arguments[0]})")
         elif _names_files(command, arguments):
             for path in _LISTED_PATH.findall(";".join(arguments)):
-                if UNKNOWN not in path and "$" not in path:
-                    self.imports.add((UNSURE if "*" in path else mark) + from_here(path))
+                self._note_import(path, mark)
+
+    def _note_import(self, path: str, mark: str) -> None:
+        if UNKNOWN in path or "$" in path:
+            return
+        if "*" in path:  # an export of headers alone has no such file
+            mark = UNSURE
+        self.imports.add(mark + from_here(path))
 
 
 def _other_branch(command: str, earlier: set[_Truth]) -> _Truth:

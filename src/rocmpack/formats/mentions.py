@@ -37,8 +37,10 @@ def _reader_of(path: str) -> Callable[[str, str], Mentions] | None:
         return _read_header if included and not _PRIVATE_TREE.search(above) else None
     if path.endswith(".pc") and "/pkgconfig/" in path:
         return _read_pc
-    is_module = basename(path).startswith("Find")  # it searches for a package, and describes none
-    return read_cmake if path.endswith(".cmake") and "/cmake/" in path and not is_module else None
+    if path.endswith(".cmake") and "/cmake/" in path:
+        is_module = basename(path).startswith("Find")  # it looks for a package, and is none
+        return None if is_module else read_cmake
+    return None
 
 
 def _read_header(path: str, text: str) -> Mentions:
@@ -46,7 +48,8 @@ def _read_header(path: str, text: str) -> Mentions:
     if "include" not in text:
         return Mentions()
     directives = _DIRECTIVE.findall("\n" + _COMMENT.sub("", text))
-    has_guard = [directive for directive, _ in directives[:2]] == ["ifndef", "define"]
+    opening = [directive for directive, _ in directives[:2]]
+    has_guard = opening == ["ifndef", "define"]
     depth = -1 if has_guard else 0
     includes = set()
     for directive, rest in directives:
@@ -55,7 +58,8 @@ def _read_header(path: str, text: str) -> Mentions:
         elif directive == "endif":
             depth = max(depth - 1, 0)
         elif directive == "include" and (included := _INCLUDED.match(rest)):
-            includes.add(UNSURE + included[1] if depth > 0 else included[1])
+            mark = UNSURE if depth > 0 else ""
+            includes.add(mark + included[1])
     return Mentions.of(includes=includes)
 
 
@@ -72,9 +76,10 @@ def _read_pc(path: str, text: str) -> Mentions:
         if sign == "=" or name.lower() in ("cflags", "libs"):
             paths.update(ABSOLUTE_PATH.findall(written))
 
-    imports = _named_by_flags(f"{fields['cflags']} {fields['libs']}".replace('"', "").split())
-    required = _PC_VERSION.sub(" ", f"{fields['requires']} {fields['requires.private']}")
-    modules = required.replace(",", " ").split()
+    flags = fields["cflags"] + " " + fields["libs"]
+    imports = _named_by_flags(flags.replace('"', "").split())
+    required = fields["requires"] + " " + fields["requires.private"]
+    modules = _PC_VERSION.sub(" ", required).replace(",", " ").split()
     return Mentions.of(
         imports=(name for name in imports if UNKNOWN not in name),
         finds=(f"pkgconfig({module})" for module in modules if UNKNOWN not in module),

@@ -95,8 +95,10 @@ class Contents(Struct, frozen=True, dict=True):
             if not absent:
                 continue
             # Without that package, the search may go on and find another copy.
-            again = alone(package).of(self.tree.entries[use.user], use.kind)
-            if not any(other.name == use.name and other.paths for other in again):
+            user = self.tree.entries[use.user]
+            again = alone(package).of(user, use.kind)
+            found = {other.name for other in again if other.paths}
+            if use.name not in found:
                 yield use, absent[0]
 
     def _uses_alone(self, package: str) -> Uses:
@@ -136,7 +138,8 @@ class Contents(Struct, frozen=True, dict=True):
     @cached_property
     def icds(self) -> dict[str, str]:
         """Each OpenCL ICD file, with the library that it names."""
-        icds = sorted(path for path in self.tree.entries if ".icd" in path and is_icd(path))
+        suspects = [path for path in self.tree.entries if ".icd" in path]
+        icds = sorted(filter(is_icd, suspects))
         return {path: icd_driver(path, self.tree) for path in icds}
 
     @cached_property

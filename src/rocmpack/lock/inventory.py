@@ -1,7 +1,7 @@
 """An archive's entries as tab-separated text: path, kind, mode, size, and `key=value` facts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
@@ -57,33 +57,37 @@ def parse_inventory(text: str) -> tuple[Entry, ...]:
 
 
 def _format_entry(entry: Entry) -> str:
-    line = f"{_escaped(entry.path)}\t{entry.kind}\t{entry.mode:o}\t{entry.size}"
-    for key in _ENTRY_TEXTS:
-        if value := getattr(entry, key):
-            line += f"\t{key}={_escaped(value)}"
-    if entry.kpack is not None:
-        line += f"\tkpack={_format_kpack(entry.kpack)}"
-    for key in _MENTIONS if entry.mentions else ():
-        if names := getattr(entry.mentions, key):
-            line += f"\t{key}={_format_list(names)}"
-    if entry.elf:
-        line += _format_elf(entry.elf)
+    path = _escaped(entry.path)
+    line = f"{path}\t{entry.kind}\t{entry.mode:o}\t{entry.size}"
+    for key, text in _facts_of(entry):
+        if text:
+            line += f"\t{key}={text}"
     return line + "\n"
 
 
-def _format_kpack(table: KpackTable) -> str:
-    return " ".join(_escaped(f"{target}={binary}") for target, binary in table) or _EMPTY_TABLE
+def _facts_of(entry: Entry) -> Iterator[tuple[str, str]]:
+    for key in _ENTRY_TEXTS:
+        if text := getattr(entry, key):
+            yield key, _escaped(text)
+    if entry.kpack is not None:
+        words = [f"{target}={binary}" for target, binary in entry.kpack]
+        yield "kpack", _format_list(words) or _EMPTY_TABLE
+    if entry.mentions:
+        for key in _MENTIONS:
+            yield key, _format_list(getattr(entry.mentions, key))
+    if entry.elf:
+        yield from _elf_facts(entry.elf)
 
 
-def _format_elf(elf: Elf) -> str:
-    facts = {"elf": " ".join(flag for flag in _ELF_FLAGS if getattr(elf, flag)) or "plain"}
+def _elf_facts(elf: Elf) -> Iterator[tuple[str, str]]:
+    flags = [flag for flag in _ELF_FLAGS if getattr(elf, flag)]
+    yield "elf", " ".join(flags) or "plain"
     for key in _ELF_TEXTS:
-        facts[key] = _escaped(getattr(elf, key))
+        yield key, _escaped(getattr(elf, key))
     for key in _ELF_LISTS:
-        facts[key] = _format_list(getattr(elf, key))
-    facts["stack_flags_at"] = str(elf.stack_flags_at or "")
-    facts["gpu_code"] = " ".join(f"{_escaped(target)}:{size}" for target, size in elf.gpu_code)
-    return "".join(f"\t{key}={value}" for key, value in facts.items() if value)
+        yield key, _format_list(getattr(elf, key))
+    yield "stack_flags_at", str(elf.stack_flags_at or "")
+    yield "gpu_code", _format_list(f"{target}:{size}" for target, size in elf.gpu_code)
 
 
 def _parse_entry(line: str) -> Entry:
@@ -106,7 +110,10 @@ def _parse_facts(facts: dict[str, str]) -> dict[str, Any]:
         values[key] = _unescaped(facts.pop(key))
     if "kpack" in facts:
         values["kpack"] = _parse_kpack(facts.pop("kpack"))
-    if lists := {key: _parse_list(facts.pop(key)) for key in facts.keys() & _MENTIONS}:
+    lists = {}
+    for key in facts.keys() & _MENTIONS:
+        lists[key] = _parse_list(facts.pop(key))
+    if lists:
         values["mentions"] = Mentions(**lists)
     if facts:
         values["elf"] = _parse_elf(facts)
@@ -116,13 +123,14 @@ def _parse_facts(facts: dict[str, str]) -> dict[str, Any]:
 def _parse_kpack(text: str) -> KpackTable:
     if text == _EMPTY_TABLE:
         return ()
-    pairs = (_unescaped(word).split("=", 1) for word in text.split())
+    pairs = [word.split("=", 1) for word in _parse_list(text)]
     return tuple((target, binary) for target, binary in pairs)
 
 
 def _parse_elf(facts: dict[str, str]) -> Elf:
     flags = facts.pop("elf").split()
-    values: dict[str, Any] = {flag: True for flag in _ELF_FLAGS if flag in flags}
+    known = set(flags).intersection(_ELF_FLAGS)
+    values: dict[str, Any] = dict.fromkeys(known, True)
     for key, text in facts.items():
         if key in _ELF_TEXTS:
             values[key] = _unescaped(text)
@@ -131,8 +139,8 @@ def _parse_elf(facts: dict[str, str]) -> Elf:
         elif key == "stack_flags_at":
             values[key] = int(text)
         elif key == "gpu_code":
-            pairs = (word.rsplit(":", 1) for word in text.split())
-            values[key] = tuple((_unescaped(target), int(size)) for target, size in pairs)
+            pairs = [word.rsplit(":", 1) for word in _parse_list(text)]
+            values[key] = tuple((target, int(size)) for target, size in pairs)
         else:
             raise KeyError(key)
     return Elf(**values)
@@ -143,7 +151,10 @@ def _format_list(words: Iterable[str]) -> str:
 
 
 def _parse_list(text: str) -> tuple[str, ...]:
-    return tuple(map(_unescaped, text.split()) if "%" in text else text.split())
+    words = text.split()
+    if "%" in text:
+        return tuple(map(_unescaped, words))
+    return tuple(words)
 
 
 def _escaped(text: str) -> str:

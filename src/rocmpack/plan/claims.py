@@ -37,12 +37,16 @@ class Claims:
 
     def _settle(self, claim: Claim) -> None:
         unmatched_before = len(self.unmatched)
-        groups = self._by_group(claim) if claim.per else {"": self._matches(claim)}
-        shares = [self._take(claim, group, matches) for group, matches in groups.items()]
+        if claim.per:
+            groups = self._by_group(claim).items()
+            shares = [self._take(claim, group, matches) for group, matches in groups]
+        else:
+            shares = [self._take(claim, "", self._matches(claim))]
         self.shares += shares
         is_reported = len(self.unmatched) > unmatched_before
+        is_empty = not any(share.paths for share in shares)
         # A base's items are judged only in the base, but its package must not vanish unsaid.
-        if (claim.inherited or not is_reported) and not any(share.paths for share in shares):
+        if is_empty and (claim.inherited or not is_reported):
             self.unmatched.append((claim, claim.name))
 
     def _take(self, claim: Claim, group: str, matches: Mapping[str, str]) -> Claimed:

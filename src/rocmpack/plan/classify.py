@@ -5,14 +5,14 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft, Placement
-from rocmpack.plan.uses import Kind
+from rocmpack.plan.uses import Kind, Uses, imported_end
 from rocmpack.recipe.schema import in_force
-from rocmpack.system.building import imported_place
 from rocmpack.system.distros import is_system_directory
-from rocmpack.system.rocm import default_rules, layout, libraries, rocm_library
+from rocmpack.system.rocm import build_names, default_rules, layout, rocm_library
 from rocmpack.tree.entry import UNSURE, Entry, is_library, library_stem, soname_of
 from rocmpack.tree.paths import PREFIX, basename, installed, parent, shown, within
 
@@ -24,6 +24,7 @@ FOLLOWS_TARGET = "follows-target"
 NEEDED_BY_RUNTIME = "needed-by-runtime"
 
 _TO_RUN: tuple[Kind, ...] = ("linked", "interpreter", "link", "opened")
+_BESIDE_LIBRARIES = ("cmake", "pkgconfig", "../share/cmake", "../share/pkgconfig", "../include")
 _LIBRARY = re.compile(r"/lib[^/]+\.(?:a|so|so\.[^/]+)$")
 
 
@@ -87,68 +88,76 @@ def _replaces_directory(draft: Draft, path: str, kind: str) -> RocmpackError:
 def _as_unix_text(path: str, content: bytes) -> bytes:
     """The kernel, the shell and the loader take a byte order mark or a CR for part of a name."""
     text = content.removeprefix(codecs.BOM_UTF8)
-    is_read_by_them = text.startswith(b"#!") or path.startswith("/etc/") or path.endswith(".sh")
-    return text.replace(b"\r\n", b"\n") if is_read_by_them and b"\0" not in text else content
+    is_script = text.startswith(b"#!") or path.endswith(".sh")
+    is_text = b"\0" not in text
+    if is_text and (is_script or path.startswith("/etc/")):
+        return text.replace(b"\r\n", b"\n")
+    return content
 
 
 def drop_build_files_of_absent_libraries(draft: Draft) -> None:
     """A library that is left out takes its CMake package, its .pc file and its headers along."""
-    dropped = (placement.entry for placement in draft.dropped if placement.archive)
-    gone = {entry.path for entry in dropped if _LIBRARY.search(entry.path)} - draft.entries.keys()
+    dropped = {placement.entry.path for placement in draft.dropped}
+    gone = set(filter(_LIBRARY.search, dropped - draft.entries.keys()))
     if not gone:
         return
-    files = [entry for entry in draft.entries.values() if entry.mentions]
+    uses = draft.graph(draft.loader_directories)
     going = set()
-    for top in (*_importing(draft, files, gone), *_named_after(draft, gone)):
+    for top in (*_importing(uses, gone), *_named_after(draft, gone)):
         going.update(draft.under(top))
-    going -= _headers_in_use(draft, [file for file in files if file.path not in going], going)
+    going -= _headers_in_use(draft, uses, going)
     for path in sorted(going):
         placement = draft.placements[path]
         if placement.entry.kind != "dir" and not placement.is_by_recipe:
             draft.decide(path, "drop", FOLLOWS_LIBRARY)
 
 
-def _importing(draft: Draft, files: list[Entry], gone: set[str]) -> Iterator[str]:
-    """The .pc files and the directories of CMake packages that name one of these libraries."""
-    uses = draft.graph(draft.loader_directories)
-    for use in (use for file in files for use in uses.of(file, "imports") if not use.paths):
-        is_pc = use.user.endswith(".pc")
-        end = draft.tree.route(imported_place(use.name, use.user)).end
-        if end in gone and (use.is_sure or is_pc):
-            is_alone = is_pc or parent(use.user).endswith("lib/cmake")
-            yield use.user if is_alone else parent(use.user)
+def _importing(uses: Uses, gone: set[str]) -> Iterator[str]:
+    """The .pc files and the directories of CMake packages that are for these libraries."""
+    for file in uses.build_files:
+        imports = list(uses.of(file, "imports"))
+        lost = [use for use in imports if imported_end(use, uses.tree) in gone]
+        directory = parent(file.path)
+        if lost and file.path.endswith(".pc"):
+            # The linker may find these elsewhere, and the file be for another library.
+            if not any(use.paths and not use.is_sure for use in imports):
+                yield file.path
+        elif any(use.is_sure for use in lost):
+            yield file.path if directory.endswith("lib/cmake") else directory
 
 
 def _named_after(draft: Draft, gone: set[str]) -> Iterator[str]:
     """Headers do not say whose they are, and an old lock does not know what the others name."""
-    names = defaultdict(set)
     present = {library_stem(basename(path)) for path, _ in draft.library_names()}
+    names: dict[str, set[str]] = defaultdict(set)
     for path in gone:
         stem = library_stem(basename(path))
         if stem and stem not in present:
-            others = libraries().build_names.get(stem, ())
-            names[parent(path)].update([stem.removeprefix("lib").lower(), stem.lower(), *others])
-    for directory, own in names.items():
-        for place in ("cmake", "pkgconfig", "../share/cmake", "../share/pkgconfig", "../include"):
-            held = draft.children.get(posixpath.normpath(f"{directory}/{place}"), ())
-            yield from (path for path in held if basename(path).partition(".")[0].lower() in own)
+            names[parent(path)] |= build_names(stem)
+    for directory, place in product(names, _BESIDE_LIBRARIES):
+        holder = posixpath.normpath(f"{directory}/{place}")
+        for path in draft.children.get(holder, ()):
+            name, _, _ = basename(path).partition(".")
+            if name.lower() in names[directory]:
+                yield path
 
 
-def _headers_in_use(draft: Draft, staying: list[Entry], going: set[str]) -> set[str]:
+def _headers_in_use(draft: Draft, uses: Uses, going: set[str]) -> set[str]:
     """Those that a library reads at run time or another header includes."""
-    if not any("/include/" in path for path in going):
-        return set()
     names = set(map(basename, going))
-    uses = draft.graph(draft.loader_directories)
     used = set()
-    for file in staying:
+    for file in uses.build_files:
+        # Few include any of these, and the others are spared the search.
         included = file.mentions.includes if file.mentions else ()
-        if any(basename(name).removeprefix(UNSURE) in names for name in included):
+        is_suspect = any(basename(name).lstrip(UNSURE) in names for name in included)
+        if is_suspect and file.path not in going:
             used.update(uses.paths(file, "includes"))
-    for library in filter(None, (rocm_library(soname_of(entry)) for entry in draft.binaries())):
-        for pattern in library.uses:
+    for binary in draft.binaries():
+        library = rocm_library(soname_of(binary))
+        for pattern in library.uses if library else ():
             used.update(draft.under(installed(pattern)))
-    return uses.closure(used & going)
+    used &= going
+    return uses.closure(used) if used else used
 
 
 def is_extra(placement: Placement) -> bool:
@@ -179,5 +188,6 @@ def take_back_needed(draft: Draft) -> None:
 def remove_emptied_directories(draft: Draft) -> None:
     directories = [path for path, entry in draft.entries.items() if entry.kind == "dir"]
     for path in sorted(directories, reverse=True):  # each before the one that holds it
-        if not draft.children.get(path) and path not in draft.empty and path != PREFIX:
+        stays = path in draft.empty or path == PREFIX
+        if not stays and not draft.children.get(path):
             draft.forget(path)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from rocmpack.lock.pins import Pin
 from rocmpack.plan.draft import Draft
@@ -12,7 +12,13 @@ from rocmpack.plan.host import ICD
 from rocmpack.plan.uses import Use
 from rocmpack.system import outside
 from rocmpack.system.building import is_searched
-from rocmpack.system.distros import Provider, for_building, is_provided, system_interpreter
+from rocmpack.system.distros import (
+    Provider,
+    building_providers,
+    for_building,
+    is_provided,
+    system_interpreter,
+)
 from rocmpack.system.outside import DistroPackage
 from rocmpack.system.release import version_order
 from rocmpack.system.rocm import AMD_GPU_IDS, tool_at
@@ -25,6 +31,7 @@ UNRESOLVED_SONAME = "unresolved-soname"
 _IMPLIED = {ICD: "libOpenCL.so.1", AMD_GPU_IDS: "libdrm_amdgpu.so.1"}
 
 _Wanted = set[DistroPackage]
+_Reasons = dict[Provider, str]  # why one would want each; empty if it is required
 _FOR_THE_COMPILER = "C++ headers, for hipcc and for kernels compiled at run time"
 
 
@@ -56,52 +63,56 @@ def needs_by_package(
         for name in with_code[pin.name] or with_files or {draft.recipe.name}:
             asked[name].update(_required_by(pin))
     to_build = _to_build(draft)
-    for name, providers in to_build.items():
-        for provider, reason in providers.items():
-            asked[name].add(DistroPackage(provider.arch, provider.fedora, reason))
-    needs = {name: _needs(draft, name, code[name], asked[name]) for name in archives}
-    return {name: structs.replace(needs[name], to_build=tuple(to_build[name])) for name in needs}
+    return {name: _needs(draft, name, code[name], asked[name], to_build[name]) for name in archives}
 
 
-def _to_build(draft: Draft) -> dict[str, dict[Provider, str]]:
-    """What each package's compiler and headers take from the distro, with why if optional."""
-    asked = []
-    compilers = [entry for entry in draft.active() if tool_at(entry.path, PREFIX)]
-    for compiler in compilers:
-        asked.append((compiler.path, "c++", _FOR_THE_COMPILER))
-        if "perl" in compiler.interpreter:
-            asked.append((compiler.path, "perl", "to run the scripts written in it"))
-    of_compilers = [name for _, name, _ in asked]
-    for file in draft.uses.build_files:
-        if _may_need_distro(file) and is_searched(file.path, PREFIX):
-            unmet = (use for use in draft.uses.of(file, "includes", "finds") if not use.paths)
-            asked += [(file.path, use.name, "to build against its headers") for use in unmet]
-
-    providers: dict[str, dict[Provider, str]] = defaultdict(dict)
-    for path, name, reason in asked:
-        provider = for_building(name)
-        if provider and provider.arch:
-            providers[draft.placements[path].package].setdefault(provider, reason)
-    # Runtime's users may never compile. Devel's do.
-    if devel := draft.devel_package:
-        providers[devel] |= dict.fromkeys(filter(None, map(for_building, of_compilers)), "")
+def _to_build(draft: Draft) -> dict[str, _Reasons]:
+    """What each package's compiler and headers take from the distro."""
+    providers: dict[str, _Reasons] = defaultdict(dict)
+    for path, provider, reason in _for_headers(draft):
+        package = draft.placements[path].package
+        providers[package][provider] = reason
+    for path, provider, reason in _for_compilers(draft):
+        package = draft.placements[path].package
+        providers[package].setdefault(provider, reason)
+        if draft.devel_package:  # runtime's users may never compile, and devel's do
+            providers[draft.devel_package][provider] = ""
     return providers
 
 
-def _may_need_distro(file: Entry) -> bool:
-    names = (*file.mentions.includes, *file.mentions.finds) if file.mentions else ()
-    return any(map(_is_of_a_package, names))
+def _for_compilers(draft: Draft) -> Iterator[tuple[str, Provider, str]]:
+    for entry in draft.active():
+        if tool_at(entry.path, PREFIX):
+            yield entry.path, building_providers()["c++"], _FOR_THE_COMPILER
+            if "perl" in entry.interpreter:
+                yield entry.path, building_providers()["perl"], "to run the scripts written in it"
+
+
+def _for_headers(draft: Draft) -> Iterator[tuple[str, Provider, str]]:
+    for file in draft.uses.build_files:
+        # Few name anything of the distro's, and the others are spared the search.
+        names = file.mentions.includes + file.mentions.finds if file.mentions else ()
+        if not any(map(_provider_of, names)) or not is_searched(file.path, PREFIX):
+            continue
+        for use in draft.uses.of(file, "includes", "finds"):
+            provider = _provider_of(use.name)
+            if provider and not use.paths:
+                yield file.path, provider, "to build against its headers"
 
 
 @cache
-def _is_of_a_package(name: str) -> bool:
+def _provider_of(name: str) -> Provider | None:
     provider = for_building(name.removeprefix(UNSURE))
-    return bool(provider and provider.arch)
+    return provider if provider and provider.arch else None
 
 
-def _needs(draft: Draft, package: str, code: list[Entry], asked: _Wanted) -> Dependencies:
+def _needs(
+    draft: Draft, package: str, code: list[Entry], asked: _Wanted, to_build: _Reasons
+) -> Dependencies:
     sonames = set(_implied(draft, package))
     wanted = set(asked)
+    for provider, reason in to_build.items():
+        wanted.add(DistroPackage(provider.arch, provider.fedora, reason))
     for use in _unmet(draft, code):
         if use.kind == "opened":
             wanted.update(outside.for_opened(use.name))
@@ -118,12 +129,15 @@ def _needs(draft: Draft, package: str, code: list[Entry], asked: _Wanted) -> Dep
         interpreters=tuple(sorted(interpreters, key=lambda provider: provider.arch)),
         required=tuple(sorted(need for need in wanted if not need.reason)),
         optional=tuple(sorted(need for need in wanted if need.reason)),
+        to_build=tuple(to_build),
     )
 
 
 def _unmet(draft: Draft, code: list[Entry]) -> Iterator[Use]:
     for entry in code:
-        yield from (use for use in draft.uses.of(entry, "linked", "opened") if not use.paths)
+        for use in draft.uses.of(entry, "linked", "opened"):
+            if not use.paths:
+                yield use
 
 
 def _implied(draft: Draft, package: str) -> Iterator[str]:
@@ -144,7 +158,10 @@ def _is_distros(draft: Draft, soname: str) -> bool:
 
 def _highest_versions(needs: set[str], sonames: set[str]) -> Iterator[tuple[str, str]]:
     """Each of `needs` reads like `libc.so.6:GLIBC_2.34`."""
-    by_family = {need.rpartition("_")[0]: need for need in sorted(needs, key=version_order)}
+    by_family = {}
+    for need in sorted(needs, key=version_order):
+        family, _, _ = need.rpartition("_")
+        by_family[family] = need
     for need in sorted(by_family.values()):
         soname, _, version = need.rpartition(":")
         if soname in sonames:

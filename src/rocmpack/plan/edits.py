@@ -3,17 +3,19 @@
 The draft's facts become those of the edited files, so that lint judges what is packaged.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from msgspec import Struct, structs
 
 from rocmpack.gpu.targets import targets_to_keep
 from rocmpack.lock.inventory import Edited, parse_inventory
+from rocmpack.lock.pins import text_digest
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.slim import is_left_whole, pruned_entry
+from rocmpack.plan.uses import build_files_in
 from rocmpack.recipe.schema import in_force
 from rocmpack.system.building import corrections, is_searched, usual_prefixes_in, with_path_replaced
 from rocmpack.system.distros import distros
@@ -102,35 +104,46 @@ def plan_edits(draft: Draft) -> Edits:
 def _asked(draft: Draft) -> Iterator[Asked]:
     packaged = PathIndex(draft.entries)
     dropped = PathIndex(placement.entry.path for placement in draft.dropped)
-    contents = {pin.name: pin.content for pin in draft.lock.pins.archives}
-    digest = hashlib.sha256()
+    key = ""
     for edit in in_force(draft.recipe.edit, draft.release):
         paths = _files_to_edit(draft, packaged, edit.paths)
         if not paths and any(map(dropped.matching, edit.paths)):
             continue  # what it would mend is left out
-        digest.update(ascii((edit.old, edit.new, paths)).encode())
         for path in paths:
-            file = draft.placements[path]
-            _refuse_binary(draft, file.entry)
-            digest.update(ascii((contents.get(file.archive), file.source, file.content)).encode())
-        key = digest.hexdigest()[:16]
-        yield Asked(tuple(paths), edit.old, edit.new, key, draft.lock.pins.edits.get(key))
+            _refuse_binary(draft, draft.entries[path])
+        inputs = (key, edit.old, edit.new, _identities(draft, paths))
+        key = text_digest(ascii(inputs))
+        found = draft.lock.pins.edits.get(key)
+        yield Asked(tuple(paths), edit.old, edit.new, key, found)
+
+
+def _identities(draft: Draft, paths: list[str]) -> list[object]:
+    """What changes whenever the content of one of these files does."""
+    digests = {pin.name: pin.content for pin in draft.lock.pins.archives}
+    identities: list[object] = []
+    for path in paths:
+        file = draft.placements[path]
+        archive = digests.get(file.archive)
+        identities.append((path, archive, file.source, file.content))
+    return identities
 
 
 def _replace_text(draft: Draft, edit: Asked) -> ReplaceText:
-    """Where the lock does not tell what an edit does, the facts that it has are edited instead."""
     found = edit.found or Edited()
-    paths = tuple(sorted(set(edit.paths).intersection(found.holders))) or edit.paths
-    read = {entry.path: entry for entry in parse_inventory("\n".join(found.changed))}
+    holders = set(found.holders)
+    paths = tuple(path for path in edit.paths if path in holders) or edit.paths
+    lines = "\n".join(found.changed)
+    changed = {entry.path: entry for entry in parse_inventory(lines)}
     for path in paths:
         entry = draft.entries[path]
-        interpreter, mentions = entry.interpreter, entry.mentions
-        if path in read:
-            interpreter, mentions = read[path].interpreter, read[path].mentions
-        elif edit.found is None and interpreter:
-            interpreter = interpreter_of(f"#!{interpreter}\n".replace(edit.old, edit.new))
+        facts = changed.get(path, entry)
+        interpreter = facts.interpreter
+        if interpreter and not edit.found:  # the lock knows no more of the file than this
+            line = f"#!{interpreter}\n"
+            interpreter = interpreter_of(line.replace(edit.old, edit.new))
         text = entry.text.replace(edit.old, edit.new)
-        draft.change(structs.replace(entry, text=text, interpreter=interpreter, mentions=mentions))
+        entry = structs.replace(entry, text=text, interpreter=interpreter, mentions=facts.mentions)
+        draft.change(entry)
     return ReplaceText(paths, edit.old, edit.new)
 
 
@@ -138,44 +151,55 @@ def _mend_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
     """Write the prefix where a CMake file or a .pc file has a directory of AMD's build machine."""
     files = defaultdict(list)
     for file in _with_paths(draft, unread):
-        for correction in corrections(file, draft.tree):
+        for correction in corrections(file, draft.tree).items():
             files[correction].append(file.path)
-    # One text may be the start of another.
-    for old, new in sorted(files, key=lambda correction: (-len(correction[0]), correction)):
+    # A text comes after any that starts with it, which may then have been the only one.
+    for old, new in sorted(files, reverse=True):
+        holders = []
         for path in files[old, new]:
-            draft.change(with_path_replaced(draft.entries[path], old, new))
-        yield ReplaceText(tuple(files[old, new]), old, new)
+            file = draft.entries[path]
+            mended = with_path_replaced(file, old, new)
+            if mended != file:
+                draft.change(mended)
+                holders.append(path)
+        if holders:
+            yield ReplaceText(tuple(holders), old, new)
 
 
 def _relocate_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
     """The plan stays under /opt/rocm, so the facts do too."""
-    prefix = draft.recipe.prefix_at(draft.release)
-    if prefix == PREFIX:
+    if not draft.recipe.prefix:
         return
     files = defaultdict(list)
     for file in _with_paths(draft, unread):
         for root in usual_prefixes_in(file):
             files[root].append(file.path)
     # All go by way of /opt/rocm, since the new prefix may start with any of them.
-    for root in sorted(files.keys() - {PREFIX}, key=lambda root: (-len(root), root)):
-        yield ReplaceText(tuple(files[root]), root, PREFIX)
-    if paths := sorted({path for group in files.values() for path in group}):
-        yield ReplaceText(tuple(paths), PREFIX, prefix)
+    for root in sorted(files, reverse=True):
+        if root != PREFIX:
+            yield ReplaceText(tuple(files[root]), root, PREFIX)
+    holders = set(chain(*files.values()))
+    if holders:
+        prefix = draft.recipe.prefix_at(draft.release)
+        yield ReplaceText(tuple(sorted(holders)), PREFIX, prefix)
 
 
-def _with_paths(draft: Draft, unread: set[str]) -> list[Entry]:
-    files = [entry for entry in draft.entries.values() if entry.mentions and entry.mentions.paths]
-    known = [file for file in files if file.path not in unread and is_searched(file.path, PREFIX)]
-    return sorted(known, key=lambda file: file.path)
+def _with_paths(draft: Draft, unread: set[str]) -> Iterator[Entry]:
+    for file in build_files_in(draft.tree):
+        if file.path not in unread and is_searched(file.path, PREFIX):
+            yield file
 
 
 def _mend_line_ends(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
-    scripts = [entry for entry in draft.active() if entry.interpreter.endswith("\r")]
-    scripts = [script for script in scripts if script.path not in unread and not script.elf]
-    for script in scripts:
-        draft.change(structs.replace(script, interpreter=script.interpreter.removesuffix("\r")))
+    scripts = []
+    for entry in draft.active():
+        interpreter = entry.interpreter.removesuffix("\r")
+        if interpreter == entry.interpreter or entry.elf or entry.path in unread:
+            continue
+        draft.change(structs.replace(entry, interpreter=interpreter))
+        scripts.append(entry.path)
     if scripts:
-        yield ReplaceText(tuple(sorted(script.path for script in scripts)), "\r\n", "\n")
+        yield ReplaceText(tuple(sorted(scripts)), "\r\n", "\n")
 
 
 def _files_to_edit(draft: Draft, index: PathIndex, patterns: Iterable[str]) -> list[str]:
@@ -209,7 +233,8 @@ def _set_interpreters(draft: Draft) -> Iterator[SetInterpreter]:
 def _clear_stack_flags(draft: Draft) -> Iterator[ClearStackFlag]:
     fixes = in_force(draft.recipe.clear_exec_stack, draft.release)
     named = Patterns(pattern for fix in fixes for pattern in fix.libraries)
-    behind_links = {draft.tree.route(link.path).end for link in draft.links() if link.path in named}
+    links = [link.path for link in draft.links() if link.path in named]
+    behind_links = {draft.tree.route(link).end for link in links}
     for entry in sorted(draft.binaries(), key=lambda binary: binary.path):
         elf = entry.elf
         if elf and elf.stack_flags_at and (entry.path in named or entry.path in behind_links):

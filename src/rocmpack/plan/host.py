@@ -26,10 +26,13 @@ def add_system_files(draft: Draft) -> None:
         draft.add_file(f"/etc/ld.so.conf.d/{name}.conf", text, "loader-entry")
     if driver := driver_among(draft.library_names()):
         draft.add_file(ICD, f"{driver}\n", "opencl-icd")
-    extensions = map(_EXTEND_PATH.format, program_directories(draft))
-    draft.add_file(f"/etc/profile.d/{name}.sh", _SET_ROOT + "".join(extensions), "profile")
-    if any(entry.elf and AMD_GPU_IDS in entry.elf.opens for entry in draft.binaries()):
-        draft.add_link(AMD_GPU_IDS, SYSTEM_GPU_IDS, "gpu-ids-link")
+    profile = _SET_ROOT
+    for directory in program_directories(draft):
+        profile += _EXTEND_PATH.format(directory)
+    draft.add_file(f"/etc/profile.d/{name}.sh", profile, "profile")
+    for binary in draft.binaries():
+        if binary.elf and AMD_GPU_IDS in binary.elf.opens:
+            draft.add_link(AMD_GPU_IDS, SYSTEM_GPU_IDS, "gpu-ids-link")
 
 
 def link_python_modules(draft: Draft) -> None:
@@ -44,13 +47,16 @@ def _python_modules(draft: Draft) -> list[str]:
 
 
 def _add_python_path(draft: Draft) -> None:
-    roles = {draft.placements[f"{module}/__init__.py"].role for module in _python_modules(draft)}
-    first, *others = (f"/usr/lib/{site}/{draft.recipe.name}.pth" for site in layout().python_sites)
-    if roles:
-        draft.add_file(first, f"{PYTHON_MODULES}\n", _PYTHON_PATH)
-    if first not in draft.entries:
+    modules = _python_modules(draft)
+    if not modules:
         return
-    if roles == {"devel"}:
+    name = f"{draft.recipe.name}.pth"
+    first, *others = (f"/usr/lib/{site}/{name}" for site in layout().python_sites)
+    draft.add_file(first, f"{PYTHON_MODULES}\n", _PYTHON_PATH)
+    if first not in draft.entries:  # the recipe drops it
+        return
+    module = draft.placements[f"{modules[0]}/__init__.py"]
+    if module.role == "devel":
         draft.decide(first, "devel", _PYTHON_PATH)
     for path in others:
         draft.add_link(path, first, _PYTHON_PATH)

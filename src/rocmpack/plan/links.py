@@ -31,11 +31,12 @@ def retarget_links(draft: Draft, unpacked: Unpacked, prefix: str) -> None:
     for old_path, link in links.items():
         path = moved(old_path, unpacked.moves)
         destination = moved(before.destination(link), unpacked.moves)
-        if destination == f"{parent(path)}/{draft.entries[path].target}":
+        entry = draft.entries[path]
+        if destination == f"{parent(path)}/{entry.target}":
             continue  # most lead to a neighbour
         target = relative_target(path, destination)
-        if target != posixpath.normpath(draft.entries[path].target):
-            draft.change(structs.replace(draft.entries[path], target=target))
+        if target != posixpath.normpath(entry.target):
+            draft.change(structs.replace(entry, target=target))
 
 
 def _relocated_target(link: Entry, prefix: str) -> str:
@@ -76,14 +77,17 @@ def add_bare_links(draft: Draft) -> None:
     directories = draft.loader_directories
     exported = {path: end for path, end in draft.library_names() if parent(path) in directories}
     taken = set(map(basename, exported))
-    newest_first = sorted(exported, key=lambda path: (version_order(basename(path)), path))[::-1]
-    for path in newest_first:
+    for path in sorted(exported, key=_by_version, reverse=True):
         name = basename(path)
         stem = library_stem(name)
         bare_name = f"{stem}.so"
         if stem and name == soname_of(exported[path]) and bare_name not in taken:
             taken.add(bare_name)
             draft.add_link(f"{parent(path)}/{bare_name}", path, "bare-link")
+
+
+def _by_version(path: str) -> tuple[list[int], str]:
+    return version_order(basename(path)), path
 
 
 def add_bitcode_directory(draft: Draft) -> None:

@@ -1,14 +1,14 @@
 """Which directories the loader is told about, and what must not be in them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.uses import steps_on
 from rocmpack.recipe.schema import LoaderChoice
 from rocmpack.system.distros import is_provided, shadows_system
 from rocmpack.system.loader import Loader
-from rocmpack.system.process import Lookup
+from rocmpack.system.process import Lookup, Process
 from rocmpack.system.rocm import is_public_directory, is_rocms_own
 from rocmpack.tree.entry import Entry, soname_of
 from rocmpack.tree.paths import PREFIX, basename, installed, parent, within
@@ -59,8 +59,10 @@ def shadowing(names: Names, directories: Collection[str]) -> dict[str, str]:
     """The paths here that the loader would take for a system library, each with its soname."""
     found = {}
     for path, library in names:
+        if parent(path) not in directories:
+            continue
         soname = soname_of(library)
-        if parent(path) in directories and any(map(shadows_system, (soname, basename(path)))):
+        if shadows_system(soname) or shadows_system(basename(path)):
             found[path] = soname
     return found
 
@@ -99,7 +101,7 @@ def reach_private_libraries(draft: Draft) -> None:
     # A library that is found through a link looks for its own from there, so this repeats.
     while True:
         size = len(draft.entries)
-        for miss in _misses(draft, private):
+        for miss in _misses(draft, private.keys()):
             _link_for(draft, miss, private[miss.name])
         if len(draft.entries) == size:
             return
@@ -107,21 +109,32 @@ def reach_private_libraries(draft: Draft) -> None:
 
 def _private_libraries(draft: Draft) -> dict[str, str]:
     """A path for each name that is not public. Of several, the nearest that runtime has."""
+
+    def rank(path: str) -> tuple[bool, int, str]:
+        return draft.placements[path].role == "devel", len(path), path
+
     paths = [path for path, _ in draft.library_names() if "/asan/" not in path]
-    paths.sort(key=lambda path: (draft.placements[path].role == "devel", len(path), path))
     public = {basename(path) for path in paths if parent(path) in draft.loader_directories}
-    return {basename(path): path for path in reversed(paths) if basename(path) not in public}
+    private: dict[str, str] = {}
+    for path in sorted(paths, key=rank):
+        name = basename(path)
+        if name not in public:
+            private.setdefault(name, path)
+    return private
 
 
-def _misses(draft: Draft, private: Collection[str]) -> list[Lookup]:
+def _misses(draft: Draft, private: Set[str]) -> list[Lookup]:
     loader = Loader(draft.tree, draft.loader_directories)
-    # Few binaries link a private library, and nearly always they find it.
-    for entry in draft.binaries():
-        asks = entry.elf and any(name in private for name in entry.elf.needed)
-        if asks and any(miss.name in private for miss in loader.load(entry).misses):
-            misses = (miss for process in loader.processes for miss in process.misses)
-            return [miss for miss in misses if miss.name in private]
-    return []
+
+    def misses_in(processes: Iterable[Process]) -> list[Lookup]:
+        misses = [miss for process in processes for miss in process.misses]
+        return [miss for miss in misses if miss.name in private]
+
+    # Few binaries link a private library, and nearly always they find it by themselves.
+    askers = [entry for entry in draft.binaries() if entry.elf and private & {*entry.elf.needed}]
+    if not misses_in(map(loader.load, askers)):
+        return []
+    return misses_in(loader.processes)
 
 
 def _link_for(draft: Draft, miss: Lookup, library: str) -> None:
@@ -132,7 +145,10 @@ def _link_for(draft: Draft, miss: Lookup, library: str) -> None:
         if directory.kind == "dir" and within(path, PREFIX) and not is_public:
             draft.add_link(f"{path}/{miss.name}", library, REACH_LINK)
             return
-    _add_public_link(draft, library)
+    # For the sake of one of AMD's tests, no unknown name is offered to every program.
+    is_for_users = draft.placements[miss.requester.path].role == "runtime"
+    if is_for_users or is_rocms_own(miss.name):
+        _add_public_link(draft, library)
 
 
 def _add_public_link(draft: Draft, library: str) -> None:

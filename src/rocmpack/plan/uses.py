@@ -75,7 +75,8 @@ class Uses:
     def of(self, entry: Entry, *kinds: Kind) -> Iterator[Use]:
         for kind in kinds:
             for name, paths in self._edges[kind](entry, entry.elf or _NO_ELF):
-                yield Use(entry.path, kind, name.removeprefix(UNSURE), paths, name[:1] != UNSURE)
+                plain = name.removeprefix(UNSURE)
+                yield Use(entry.path, kind, plain, paths, is_sure=plain == name)
 
     def all(self, *kinds: Kind) -> Iterator[Use]:
         for kind in kinds:
@@ -111,7 +112,8 @@ class Uses:
         paths = self._index.matching(installed(pattern, glob.escape(self.prefix)))
         route = self.tree.route(installed(pattern, self.prefix))
         if route.entry and route.links:
-            paths += [*route.links, *self._index.matching(glob.escape(route.end))]
+            paths += route.links
+            paths += self._index.matching(glob.escape(route.end))
         return paths
 
     @cached_property
@@ -124,8 +126,7 @@ class Uses:
 
     @cached_property
     def build_files(self) -> list[Entry]:
-        files = [entry for entry in self.tree.entries.values() if entry.mentions]
-        return sorted(files, key=lambda entry: entry.path)
+        return build_files_in(self.tree)
 
     def _built_with(self, path: str) -> list[str]:
         entry = self.tree.entries[path]
@@ -146,7 +147,10 @@ class Uses:
             yield entry.target, self._steps_to(entry.path)
 
     def _linked(self, entry: Entry, elf: Elf) -> _Edges:
-        for name in [icd_driver(entry.path, self.tree)] if is_icd(entry.path) else elf.needed:
+        names = elf.needed
+        if is_icd(entry.path):
+            names = (icd_driver(entry.path, self.tree),)
+        for name in names:
             yield name, steps_on(self.loader.find(name, entry))
 
     def _interpreter(self, entry: Entry, elf: Elf) -> _Edges:
@@ -193,7 +197,10 @@ class Uses:
     def _imports(self, entry: Entry, elf: Elf) -> _Edges:
         for name in entry.mentions.imports if entry.mentions else ():
             place = imported_place(name.removeprefix(UNSURE), entry.path)
-            yield name, self._index.matching(place) if "*" in name else self._steps_to(place)
+            if "*" in name:
+                yield name, self._index.matching(place)
+            else:
+                yield name, self._steps_to(place)
 
     def _finds(self, entry: Entry, elf: Elf) -> _Edges:
         for name in entry.mentions.finds if entry.mentions else ():
@@ -240,10 +247,21 @@ def steps_on(route: Route | None) -> tuple[str, ...]:
     return (*route.links, route.end) if route and route.entry else ()
 
 
+def imported_end(use: Use, tree: Tree) -> str:
+    """Where an import leads, whether or not something is there."""
+    return tree.route(imported_place(use.name, use.user)).end
+
+
 def own_interpreter(interpreter: str, tree: Tree, prefix: str = PREFIX) -> Route | None:
     program, _, named = interpreter.partition(" ")
-    places = [f"{prefix}/bin/{named}", f"/usr/bin/{named}"] if named else [program]
-    return next((route for route in map(tree.route, places) if route.entry), None)
+    places = [program]
+    if named:
+        places = [f"{prefix}/bin/{named}", f"/usr/bin/{named}"]
+    for place in places:
+        route = tree.route(place)
+        if route.entry:
+            return route
+    return None
 
 
 def users_in(tree: Tree) -> list[Entry]:
@@ -256,10 +274,18 @@ def users_in(tree: Tree) -> list[Entry]:
     return sorted(users, key=lambda entry: entry.path)
 
 
+def build_files_in(tree: Tree) -> list[Entry]:
+    """The headers, CMake files and .pc files that name anything."""
+    files = [entry for entry in tree.entries.values() if entry.mentions]
+    return sorted(files, key=lambda entry: entry.path)
+
+
 def is_icd(path: str) -> bool:
     return path.endswith(".icd") and parent(path) == VENDORS
 
 
 def icd_driver(icd: str, tree: Tree) -> str:
     file = tree.resolve(icd)
-    return file.text.strip().partition("\n")[0].strip() if file else ""
+    text = file.text.strip() if file else ""
+    first_line, _, _ = text.partition("\n")
+    return first_line.strip()

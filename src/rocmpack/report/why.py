@@ -52,17 +52,22 @@ def _explain_path(plan: Plan, query: str) -> Iterator[str]:
         yield f"{len(placements) - _MOST_ANSWERS} more paths have this name; give one in full"
     if unmet:
         yield f"{printable(query)} is not in the packages"
-        yield from _lines([("from", _provider(plan, query, unmet)), *_users(unmet)])
+        provider = _provider(plan, query, unmet)
+        yield from _lines([("from", provider)])
+        yield from _lines(_users(unmet))
 
 
 def _lines(facts: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (f"  {label:<10} {printable(text)}" for label, text in facts if text)
+    for label, text in facts:
+        if text:
+            yield f"  {label:<10} {printable(text)}"
 
 
 def _placements(plan: Plan, query: str) -> list[Placement]:
     """What is or was at a path, or else all that has it as its file name."""
     path = under_usual_prefix(installed(query))
-    real_path = f"{plan.tree.route(parent(path)).end}/{basename(path)}"
+    directory = plan.tree.route(parent(path)).end
+    real_path = f"{directory}/{basename(path)}"
     gone = [placement for placement in plan.dropped if placement.entry.path not in plan.placements]
     everything = [*plan.placements.values(), *gone]
     if exact := [found for found in everything if found.entry.path in (path, real_path)]:
@@ -72,7 +77,9 @@ def _placements(plan: Plan, query: str) -> list[Placement]:
 
 
 def _unknown(plan: Plan, query: str) -> RocmpackError:
-    names = {*map(shown if "/" in query else basename, plan.placements), *plan.packages}
+    as_typed = shown if "/" in query else basename
+    names = set(map(as_typed, plan.placements))
+    names.update(plan.packages)
     return RocmpackError(
         f"release {plan.release} of {plan.recipe.name} has nothing called {query}",
         suggestion(query, names, "give a path from /opt/rocm, a file name, a soname or a package"),
@@ -96,7 +103,8 @@ def _facts(plan: Plan, placement: Placement, uses: list[Use]) -> _Facts:
         yield "changed", "yes, as the generated files show"
     if end and end.entry.kind != "dir":
         path = end.entry.path
-        yield from _users([use for use in uses if path in use.paths and use.user != path])
+        of_it = [use for use in uses if path in use.paths]
+        yield from _users([use for use in of_it if use.user != path])
 
 
 def _users(uses: list[Use]) -> _Facts:
@@ -140,7 +148,9 @@ def _package(plan: Plan, placement: Placement) -> str:
 def _package_facts(plan: Plan, package: Package) -> _Facts:
     entries = [plan.tree.entries[path] for path in package.paths]
     files = [entry for entry in entries if entry.kind != "dir"]
-    yield "holds", f"{counted(len(files), 'file')}, {human_size(sum(file.size for file in files))}"
+    number = counted(len(files), "file")
+    size = sum(file.size for file in files)
+    yield "holds", f"{number}, {human_size(size)}"
     yield "for", listed(package.gpus)
     for sibling in package.requires:
         if cause := package.causes.get(sibling):

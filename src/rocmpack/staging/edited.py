@@ -18,16 +18,18 @@ from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.staging.packages import places_in
 from rocmpack.tree.entry import Entry
 
+ArchivesOf = Callable[[list[Pin]], Mapping[str, Path] | None]
+_Files = Iterator[tuple[Entry, bytes]]
 
-def with_edit_facts(
-    plan: Plan, archives_of: Callable[[list[Pin]], Mapping[str, Path] | None]
-) -> Plan:
+
+def with_edit_facts(plan: Plan, archives_of: ArchivesOf) -> Plan:
     """The plan of a lock that knows each edit. It stays as it is if the archives cannot be had."""
     asked = plan.edits.asked
     pins = plan.lock.pins
-    facts = {edit.key: edit.found for edit in asked if edit.found is not None}
+    facts = {edit.key: edit.found for edit in asked if edit.found}
     if len(facts) < len(asked):
-        files = [plan.placements[path] for path in {path for edit in asked for path in edit.paths}]
+        paths = {path for edit in asked for path in edit.paths}
+        files = [plan.placements[path] for path in paths]
         holding = {file.archive for file in files}
         archives = archives_of([pin for pin in pins.archives if pin.name in holding])
         if archives is None:
@@ -39,48 +41,59 @@ def with_edit_facts(
     return make_plan(plan.recipe, lock)
 
 
-def _contents(
-    plan: Plan, files: Sequence[Placement], archives: Mapping[str, Path]
-) -> Iterator[tuple[Entry, bytes]]:
-    yield from ((file.entry, file.content) for file in files if not file.archive)
+def _contents(plan: Plan, files: Sequence[Placement], archives: Mapping[str, Path]) -> _Files:
+    for file in files:
+        if not file.archive:
+            yield file.entry, file.content
     for pin in plan.lock.pins.archives:
-        if pending := dict(places_in(plan, pin, files)):
-            yield from _read(archives[pin.name], pending)
+        places = places_in(plan, pin, files)
+        if places:
+            yield from _read(archives[pin.name], dict(places))
 
 
-def _read(archive: Path, pending: dict[str, Sequence[Entry]]) -> Iterator[tuple[Entry, bytes]]:
+def _read(archive: Path, pending: dict[str, Sequence[Entry]]) -> _Files:
     with closing(read_contents(archive, lambda: None)) as contents:
         for content in contents:
-            wanted = [entry for member in content.entries for entry in pending.pop(member.path, ())]
+            wanted: list[Entry] = []
+            for member in content.entries:
+                wanted += pending.pop(member.path, ())
             data = b"".join(chunks_of(content)) if wanted else b""
-            yield from ((entry, data) for entry in wanted)
+            for entry in wanted:
+                yield entry, data
             if not pending:
                 return
 
 
-def _tried(asked: Sequence[Asked], contents: Iterator[tuple[Entry, bytes]]) -> dict[str, Edited]:
+def _tried(asked: Sequence[Asked], files: _Files) -> dict[str, Edited]:
     edits_of = defaultdict(list)
     for edit in asked:
         for path in edit.paths:
             edits_of[path].append(edit)
-    found: dict[str, dict[str, list[str]]] = {edit.key: defaultdict(list) for edit in asked}
-    for entry, data in contents:
+    holders = defaultdict(list)
+    binaries = defaultdict(list)
+    changed = defaultdict(list)
+    for entry, data in files:
         for edit in edits_of[entry.path]:
-            if edit.old.encode() not in data:
+            old = edit.old.encode()
+            if old not in data:
                 continue
-            found[edit.key]["holders"].append(entry.path)
+            holders[edit.key].append(entry.path)
             if b"\0" in data:
-                found[edit.key]["binaries"].append(entry.path)
+                binaries[edit.key].append(entry.path)
             before = _facts(entry, data)
-            data = data.replace(edit.old.encode(), edit.new.encode())
-            if (after := _facts(entry, data)) != before:
-                found[edit.key]["changed"].append(format_inventory([after]).rstrip("\n"))
-    return {key: Edited(**_in_order(lists)) for key, lists in found.items()}
+            data = data.replace(old, edit.new.encode())
+            after = _facts(entry, data)
+            if after != before:
+                changed[edit.key].append(after)
+    keys = [edit.key for edit in asked]
+    return {key: _edited(holders[key], binaries[key], changed[key]) for key in keys}
 
 
-def _facts(entry: Entry, data: bytes) -> Entry:
-    return examine_text(Entry(entry.path, "file", entry.mode), data[:CHUNK])
+def _facts(entry: Entry, data: bytes) -> str:
+    """The file's line in an inventory, less its size."""
+    examined = examine_text(Entry(entry.path, "file", entry.mode), data[:CHUNK])
+    return format_inventory([examined]).rstrip("\n")
 
 
-def _in_order(lists: Mapping[str, list[str]]) -> dict[str, tuple[str, ...]]:
-    return {key: tuple(sorted(items)) for key, items in lists.items()}
+def _edited(*lists: list[str]) -> Edited:
+    return Edited(*(tuple(sorted(items)) for items in lists))

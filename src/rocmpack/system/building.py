@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -11,6 +11,7 @@ from rocmpack.tree.entry import UNSURE, Entry, Mentions
 from rocmpack.tree.paths import PREFIX, basename, parent, within
 from rocmpack.tree.tree import Tree
 
+_STATED = "prefix="
 _CONFIG = re.compile(r"(.+?)(?:Config|-config)\.cmake|Find(.+)\.cmake")
 # What `find_package` and pkg-config reach, given the prefix alone.
 _SEARCHED = re.compile(r"/(?:include|(?:lib|lib64|share)/(?:[^/]+/)?(?:cmake|pkgconfig))/")
@@ -31,9 +32,11 @@ def packages_among(paths: Iterable[str]) -> dict[str, str]:
     for path in sorted(files, key=len, reverse=True):  # a bundled project's copy gives way
         name = basename(path)
         if name.endswith(".pc"):
-            packages[f"pkgconfig({name.removesuffix('.pc')})".lower()] = path
+            module = name.removesuffix(".pc").lower()
+            packages[f"pkgconfig({module})"] = path
         elif config := _CONFIG.fullmatch(name):
-            packages[f"cmake({config[1] or config[2]})".lower()] = path
+            package = config[1] or config[2]
+            packages[f"cmake({package.lower()})"] = path
     return packages
 
 
@@ -57,61 +60,78 @@ def imported_place(name: str, user: str) -> str:
     return posixpath.join(parent(user), name)
 
 
-def is_systems(path: str) -> bool:
+def _is_systems(path: str) -> bool:
     return any(within(path, f"/{top}") for top in _SYSTEM_TOPS)
 
 
 def foreign_paths(file: Entry, tree: Tree) -> list[str]:
     """The absolute paths in a file that mean something only on the machine that built it."""
-    written = file.mentions.paths if file.mentions else ()
-    paths = {path.removeprefix("prefix=") for path in written}
-    foreign = [path for path in paths if not is_systems(path) and not within(path, PREFIX)]
-    return sorted(path for path in foreign if not tree.resolve(upstream_prefix(path + "/") or path))
+    foreign = set()
+    for path in _absolute_paths(file):
+        root = upstream_prefix(path + "/") or path
+        is_known = _is_systems(path) or within(path, PREFIX)
+        if not is_known and not tree.resolve(root):
+            foreign.add(path)
+    return sorted(foreign)
 
 
-def corrections(file: Entry, tree: Tree) -> Iterator[tuple[str, str]]:
+def corrections(file: Entry, tree: Tree) -> dict[str, str]:
     """Each text in a file that surely stands for the prefix, with what to write for it."""
-    written = file.mentions.paths if file.mentions else ()
-    roots = {_root_of(path, tree.resolve) for path in foreign_paths(file, tree)}
+    roots = [_root_of(path, tree) for path in foreign_paths(file, tree)]
+    right = dict.fromkeys(filter(None, roots), PREFIX)
     home = parent(parent(parent(file.path)))  # of lib/pkgconfig/NAME.pc
-    for line in written:
-        stated = line.removeprefix("prefix=")
-        if stated == line or within(stated, PREFIX) or tree.route(stated).end == home:
+    for stated in _stated_prefixes(file):
+        if within(stated, PREFIX) or tree.route(stated).end == home:
             continue
-        if is_systems(stated) or stated.count("/") < 2:  # it may be right elsewhere in the file
-            yield line, f"prefix={home}"
+        if _is_systems(stated) or stated.count("/") < 2:  # it may be right elsewhere in the file
+            right[_STATED + stated] = _STATED + home
         else:
-            yield stated, home
-            roots.discard(stated)
-    for root in roots - {""}:
-        yield root, PREFIX
+            right[stated] = home
+    return right
 
 
 def usual_prefixes_in(file: Entry) -> set[str]:
     """The ways in which a file spells /opt/rocm and AMD's versioned names for it."""
-    written = file.mentions.paths if file.mentions else ()
-    paths = [path.removeprefix("prefix=") for path in written]
-    roots = {upstream_prefix(path + "/") for path in paths} - {""}
-    return roots | {PREFIX for path in paths if within(path, PREFIX)}
+    roots = set()
+    for path in _absolute_paths(file):
+        roots.add(upstream_prefix(path + "/"))
+        if within(path, PREFIX):
+            roots.add(PREFIX)
+    return roots - {""}
 
 
 def with_path_replaced(file: Entry, old: str, new: str) -> Entry:
     """A file's facts once a path in its text is another."""
     mentions = file.mentions or Mentions()
     paths = [path.replace(old, new) for path in mentions.paths]
-    old, new = old.removeprefix("prefix="), new.removeprefix("prefix=")
-    imports = [name.replace(old.rstrip("/") + "/", new + "/", 1) for name in mentions.imports]
+    old_root = old.removeprefix(_STATED).rstrip("/")
+    new_root = new.removeprefix(_STATED)
+    imports = []
+    for name in mentions.imports:
+        is_inside = old_root and within(name.removeprefix(UNSURE), old_root)
+        imports.append(name.replace(old_root, new_root, 1) if is_inside else name)
     changed = structs.replace(mentions, paths=tuple(paths), imports=tuple(imports))
     return structs.replace(file, mentions=changed)
 
 
-def _root_of(path: str, exists: Callable[[str], object]) -> str:
+def _absolute_paths(file: Entry) -> list[str]:
+    written = file.mentions.paths if file.mentions else ()
+    return [path.removeprefix(_STATED) for path in written]
+
+
+def _stated_prefixes(file: Entry) -> list[str]:
+    written = file.mentions.paths if file.mentions else ()
+    return [path.removeprefix(_STATED) for path in written if path.startswith(_STATED)]
+
+
+def _root_of(path: str, tree: Tree) -> str:
     """The start of a foreign path, if the rest lies under the prefix and that is no accident."""
-    parts = path.split("/")
-    for length in range(3, len(parts) + 1):
-        root = "/".join(parts[:length])
-        rest = parts[length:]
+    names = path.split("/")
+    for length in range(3, len(names) + 1):
+        root = "/".join(names[:length])
+        rest = names[length:]
         is_telling = len(rest) > 1 or _STAGING.fullmatch(root)
-        if is_telling and exists(posixpath.normpath("/".join([PREFIX, *rest]))):
+        place = posixpath.normpath(PREFIX + path.removeprefix(root))
+        if is_telling and tree.resolve(place):
             return root
     return ""

@@ -62,8 +62,11 @@ def system_interpreter(interpreter: str) -> Provider | None:
     if interpreter in _ELF_LOADERS:
         return system_libraries()[basename(interpreter)]
     program, _, named = interpreter.partition(" ")
+    if parent(program) not in ("/bin", "/usr/bin"):
+        return None
+    name = basename(named or program)
     for provider in distros().interpreters:
-        if parent(program) in ("/bin", "/usr/bin") and basename(named or program) in provider.names:
+        if name in provider.names:
             return provider
     return None
 
@@ -71,11 +74,11 @@ def system_interpreter(interpreter: str) -> Provider | None:
 def for_building(name: str) -> Provider | None:
     """Who has a header, or a package like `cmake(ZLIB)`. It has no names if every system does."""
     top, slash, _ = name.lower().partition("/")
-    return _for_building().get(top + slash)
+    return building_providers().get(top + slash)
 
 
 @cache
-def _for_building() -> dict[str, Provider]:
+def building_providers() -> dict[str, Provider]:
     return {name: provider for provider in distros().for_building for name in provider.names}
 
 

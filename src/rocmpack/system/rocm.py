@@ -90,12 +90,22 @@ def rocm_library(name: str) -> KnownLibrary | None:
     return libraries().libraries.get(library_stem(name))
 
 
+def build_names(stem: str) -> set[str]:
+    """What a library's CMake package, .pc file and headers may be called, in lower case."""
+    name = stem.lower()
+    others = libraries().build_names.get(stem, ())
+    return {name, name.removeprefix("lib"), *others}
+
+
 def tool_at(path: str, prefix: str) -> Tool | None:
     """What is known of a program that runs others."""
     if "/bin/" not in path or not within(path, prefix):
         return None
     usual = PREFIX + path.removeprefix(prefix)
-    return next((tool for tool in libraries().tools if usual in _patterns_of(tool)), None)
+    for tool in libraries().tools:
+        if usual in _patterns_of(tool):
+            return tool
+    return None
 
 
 @cache

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import printable
-from rocmpack.plan.uses import Use
+from rocmpack.plan.draft import Placement
+from rocmpack.plan.loader import SHADOWS
+from rocmpack.plan.uses import Use, imported_end
 from rocmpack.system import building
 from rocmpack.system.distros import for_building
 from rocmpack.system.rocm import rocm_library, tool_at
@@ -46,23 +48,27 @@ def unresolved_build_dependency(contents: Contents) -> Problems:
 
 def _found_nowhere(contents: Contents) -> Problems:
     """The files that one config misses are one finding."""
-    groups = defaultdict(list)
+    names = defaultdict(list)
+    users = defaultdict(list)
     for use in contents.unmet_build_uses:
-        if use.is_sure and (name := _unknown(contents, use)) and not _left_out(contents, use):
-            groups[use.user if use.kind == "imports" else name].append((name, use.user))
+        name = _unknown(contents, use) if use.is_sure else ""
+        if name and not _left_out(contents, use):
+            group = use.user if use.kind == "imports" else name
+            names[group].append(name)
+            users[group].append(use.user)
     hint = "add what has it, drop what names it with a [[rule]], or waive this"
-    for group in groups.values():
-        names, users = zip(*group, strict=True)
-        message = f"{paths(names)}: named by {paths(users)}\n{_whereabouts(contents, names[0])}"
-        yield Problem(shown(names[0]), message, hint)
+    for group, missed in names.items():
+        first = missed[0]
+        message = f"{paths(missed)}: named by {paths(users[group])}"
+        cause = _whereabouts(contents, first)
+        yield Problem(shown(first), f"{message}\n{cause}", hint)
 
 
 def _lacking(contents: Contents) -> Iterator[tuple[Use, str]]:
     """Each use of something that the release has and a build would not, with that path."""
     for use in contents.unmet_build_uses:
-        gone = contents.left_out.get(_left_out(contents, use))
-        # [keep] takes a directory of headers for the few that kernels include.
-        if gone and (gone.is_by_recipe or use.kind != "includes"):
+        gone = _left_out(contents, use)
+        if gone and _is_missed(use, gone):
             yield use, gone.entry.path
     for use in contents.build_uses if contents.has_optional_packages else ():
         package = contents.owners.get(use.user, "")
@@ -71,56 +77,71 @@ def _lacking(contents: Contents) -> Iterator[tuple[Use, str]]:
                 yield use, path
 
 
-def _left_out(contents: Contents, use: Use) -> str:
+def _is_missed(use: Use, gone: Placement) -> bool:
+    if use.kind == "imports":  # the linker takes the distro's copy of a library that a .pc names
+        return use.is_sure or gone.rule != SHADOWS
+    if for_building(use.name):
+        return False
+    # [keep] takes a directory of headers for the few that kernels include.
+    return use.kind == "finds" or gone.is_by_recipe
+
+
+def _left_out(contents: Contents, use: Use) -> Placement | None:
     if use.kind == "finds":
-        return contents.left_out_packages.get(use.name.lower(), "")
-    if use.kind == "includes":
-        places = list(building.header_places(use.name, use.user, contents.prefix))
+        ends = [contents.left_out_packages.get(use.name.lower(), "")]
+    elif use.kind == "includes":
+        places = building.header_places(use.name, use.user, contents.prefix)
+        ends = [contents.tree.route(place).end for place in places]
+    elif "*" in use.name:
+        ends = fnmatch.filter(contents.left_out, imported_end(use, contents.tree))
     else:
-        places = [building.imported_place(use.name, use.user)]
-    for place in places:
-        end = contents.tree.route(place).end
-        for path in fnmatch.filter(contents.left_out, end) if "*" in end else [end]:
-            if path in contents.left_out:
-                return path
-    return ""
+        ends = [imported_end(use, contents.tree)]
+    for end in ends:
+        if end in contents.left_out:
+            return contents.left_out[end]
+    return None
 
 
 def _by_directory(contents: Contents, users: dict[str, list[str]], verb: str) -> Problems:
     groups = defaultdict(list)
     for lacked in sorted(users):
-        groups[parent(lacked), contents.owners.get(lacked)].append(lacked)
+        package = contents.owners.get(lacked)
+        groups[parent(lacked), package].append(lacked)
     for (_, package), group in groups.items():
-        needing = paths(user for lacked in group for user in users[lacked])
+        first = group[0]
         if package:
             cause = f"in {package}, which is not required"
             hint = f"require {package}, or put these files in one package"
         else:
-            cause = f"left out by {contents.left_out[group[0]].rule}"
+            cause = f"left out by {contents.left_out[first].rule}"
             hint = "keep it, or leave out what names it too"
-        yield Problem(shown(group[0]), f"{paths(group)}: {verb} by {needing}, and {cause}", hint)
+        needing = paths(user for lacked in group for user in users[lacked])
+        message = f"{paths(group)}: {verb} by {needing}, and {cause}"
+        yield Problem(shown(first), message, hint)
 
 
 def _unknown(contents: Contents, use: Use) -> str:
     """What to call the thing that a use does not find; empty if that is as it should be."""
     if use.kind == "imports":
-        end = contents.tree.route(building.imported_place(use.name, use.user)).end
+        end = imported_end(use, contents.tree)
         return end if within(end, contents.prefix) else ""
     if for_building(use.name):
         return ""
     if use.kind == "finds":
         return use.name
-    # A plain name may be the C library's, and a project may have a root of its own in include/.
     top, slash, _ = use.name.partition("/")
-    is_judged = slash and not top.startswith(".") and basename(use.name) not in contents.file_names
-    return f"{top}/" if is_judged else ""
+    if not slash or top.startswith("."):  # it may be the C library's
+        return ""
+    if basename(use.name) in contents.file_names:  # a project may have a root of its own
+        return ""
+    return f"{top}/"
 
 
 def _whereabouts(contents: Contents, name: str) -> str:
     for source in contents.lock.pins.sources if contents.lock else ():
         if name in source.elsewhere:
             return f"AMD ships it in {printable(source.elsewhere[name])}"
-    component = name.partition("(")[2].removesuffix(")") or name.removesuffix("/")
+    _, _, component = name.rstrip(")/").rpartition("(")
     if rocm_library(f"lib{component}.so"):
         return f"AMD ships it with the development files of lib{component}"
     return "No package is known to have it"
@@ -138,8 +159,10 @@ def build_host_path(contents: Contents) -> Problems:
         if not building.is_searched(file.path, contents.prefix):
             continue
         foreign = building.foreign_paths(file, contents.tree)
-        if foreign := [path for path in foreign if not within(path, contents.prefix)]:
-            yield Problem(shown(file.path), f"{shown(file.path)} has {paths(foreign)}", hint)
+        foreign = [path for path in foreign if not within(path, contents.prefix)]
+        if foreign:
+            name = shown(file.path)
+            yield Problem(name, f"{name} has {paths(foreign)}", hint)
 
 
 @rule("incomplete-compiler", "warning", "contents")
@@ -147,6 +170,7 @@ def incomplete_compiler(contents: Contents) -> Problems:
     """The recipe leaves out something that hipcc or clang needs to compile HIP, and keeps them."""
     hint = "keep it, or leave the compiler out too"
     dropped = [path for path, placement in contents.left_out.items() if placement.is_by_recipe]
+    dropped.sort()
     needers = defaultdict(list)
     for entry in contents.uses.users if dropped else ():
         tool = tool_at(entry.path, contents.prefix)
@@ -156,7 +180,8 @@ def incomplete_compiler(contents: Contents) -> Problems:
         places = [installed(pattern, contents.prefix) for pattern in needs]
         needed = Patterns(places)
         on_the_way = {above for place in places for above in ancestors(place)}
-        if lacked := sorted(path for path in dropped if path in needed or path in on_the_way):
+        lacked = [path for path in dropped if path in needed or path in on_the_way]
+        if lacked:
             message = f"{paths(lacked)}: needed by {paths(tools)}, and left out"
             yield Problem(shown(tools[0]), message, hint)
 

@@ -25,7 +25,9 @@ def missing_sibling(contents: Contents) -> Problems:
     needs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for use, needed in contents.absent_uses():
         if needed not in contents.devel or use.user in contents.devel:  # else runtime-needs-devel
-            needs[contents.owners[use.user], contents.owners[needed]].setdefault(use.user, needed)
+            package = contents.owners[use.user]
+            sibling = contents.owners[needed]
+            needs[package, sibling].setdefault(use.user, needed)
     for (package, sibling), needed_by in needs.items():
         message = (
             f"{package} does not require {sibling}\n"
@@ -63,7 +65,8 @@ def _loose(contents: Contents) -> Iterator[tuple[str, str, Problem]]:
     for package, other in permutations(versioned.values(), 2):
         relations = [need for need in package.requires if related_name(need) == other.name]
         asked = set(map(_exact_version, relations))
-        is_sibling = any(asked) or (asked and _version(package) == _version(other))
+        is_built_with = _version(package) == _version(other)
+        is_sibling = any(asked) or (asked and is_built_with)
         is_exact = other.version in asked or _version(other) in asked
         if (is_sibling or other.name == without_devel(package.name)) and not is_exact:
             message = f"{package.name} does not require {other.name}={_version(other)}"
@@ -78,7 +81,9 @@ def _version(package: Origin) -> str:
 def _exact_version(relation: str) -> str:
     """The one version that a relation accepts, less its epoch."""
     _, operator, version, _ = Relation.parse(relation)
-    return str(structs.replace(Version.parse(version), epoch=0)) if operator == "=" else ""
+    if operator != "=":
+        return ""
+    return str(structs.replace(Version.parse(version), epoch=0))
 
 
 @rule("path-conflict", "error", "contents")

@@ -25,7 +25,8 @@ def unmatched_pattern(plan: Plan) -> Problems:
     that gets no file is not built. What a recipe has from its base is judged only in the base.
     """
     hint = "correct it, remove it, or limit it to other releases"
-    for table, pattern in chain(_unmatched_paths(plan), _unmatched_names(plan)):
+    unmatched = chain(_unmatched_paths(plan), _unmatched_keeps(plan), _unmatched_names(plan))
+    for table, pattern in unmatched:
         message = f"{shown(pattern)} in {table} matches nothing in {plan.release}"
         yield Problem(pattern, message, hint)
 
@@ -41,30 +42,47 @@ def _unmatched_paths(plan: Plan) -> Iterator[tuple[str, str]]:
     for fix in _own(recipe.clear_exec_stack, plan):
         libraries = PathIndex(plan.uses.library_names)
         yield from _absent("[[clear_exec_stack]]", fix.libraries, libraries)
-    yield from _absent("[loader]", [*recipe.loader.export, *recipe.loader.private], every_path)
-    unresolved = [path for path in recipe.add_to_path if not plan.tree.resolve(installed(path))]
-    yield from _absent("add_to_path", unresolved, every_path)
+    yield from _absent("[loader]", recipe.loader.export, every_path)
+    yield from _absent("[loader]", recipe.loader.private, every_path)
+    yield from _absent("add_to_path", _unresolved(recipe.add_to_path, plan), every_path)
     for edit in _own(recipe.edit, plan):
-        unresolved = [path for path in edit.paths if not plan.tree.resolve(installed(path))]
-        yield from _absent("[[edit]]", unresolved, every_path)
+        yield from _absent("[[edit]]", _unresolved(edit.paths, plan), every_path)
+    moved = [old for old, _ in plan.unpacked.moves]
     for move in _own(recipe.move, plan):
-        if not any(within(old, installed(move.source)) for old, _ in plan.unpacked.moves):
+        source = installed(move.source)
+        if not any(within(path, source) for path in moved):
             yield "[[move]]", move.source
 
 
+def _unmatched_keeps(plan: Plan) -> Iterator[tuple[str, str]]:
+    keep = plan.recipe.keep
+    if keep is None:
+        return
+    for name in keep.libraries:
+        if not plan.uses.loader.find(name):
+            yield "[keep]", name
+    for path in keep.paths:
+        if not exists_in(plan.tree, path):
+            yield "[keep]", path
+
+
 def _unmatched_names(plan: Plan) -> Iterator[tuple[str, str]]:
-    if keep := plan.recipe.keep:
-        yield from (("[keep]", name) for name in keep.libraries if not plan.uses.loader.find(name))
-        yield from (("[keep]", path) for path in keep.paths if not exists_in(plan.tree, path))
     source = plan.recipe.source_for(plan.release)
     if source and not source.inherited:
+        skipped = plan.lock.pins.main.skipped
         for glob in source.at(plan.release).skip:
-            if not any(matches_any(name, [glob]) for name in plan.lock.pins.main.skipped):
+            if not any(matches_any(name, [glob]) for name in skipped):
                 yield "skip", glob
     for claim, item in plan.unmatched_claims:
-        is_ended = item == claim.name and not claim.per and not claim.gfx
+        is_for_gpus = claim.per or claim.gfx
+        is_ended = item == claim.name and not is_for_gpus
         if is_ended or not claim.inherited:
             yield "[[package]]", item
+
+
+def _unresolved(paths: Iterable[str], plan: Plan) -> list[str]:
+    """A plain path may lead through links."""
+    return [path for path in paths if not plan.tree.resolve(installed(path))]
 
 
 def _own(tables: Iterable[R], plan: Plan) -> list[R]:
@@ -84,12 +102,14 @@ def fruitless_edit(plan: Plan) -> Problems:
     hint = "correct it, remove it, or limit it to other releases"
     for edit in plan.edits.asked:
         text = printable(edit.old)
+        name = f"the [[edit]] of {text}"
+        found = edit.found
         if not edit.paths:
-            yield Problem(text, f"the [[edit]] of {text} names no file of {plan.release}", hint)
-        elif edit.found and not edit.found.holders:
-            yield Problem(text, f"the [[edit]] of {text} finds none in {paths(edit.paths)}", hint)
-        elif edit.found and edit.found.binaries:
-            message = f"the [[edit]] of {text} would change a binary: {paths(edit.found.binaries)}"
+            yield Problem(text, f"{name} names no file of {plan.release}", hint)
+        elif found and not found.holders:
+            yield Problem(text, f"{name} finds none in {paths(edit.paths)}", hint)
+        elif found and found.binaries:
+            message = f"{name} would change a binary: {paths(found.binaries)}"
             yield Problem(text, message, "narrow its paths to text files")
 
 
@@ -128,10 +148,14 @@ def replaced_directory(plan: Plan) -> Problems:
     replaced = [file.entry.path for file in files if file.rule == REPLACED]
     for link in in_force(plan.recipe.link, plan.release):
         inside = installed(link.path) + "/"
-        if lost := [path for path in replaced if path.startswith(inside)]:
-            yield Problem(link.path, f"the link {shown(link.path)} displaces {paths(lost)}", hint)
+        lost = [path for path in replaced if path.startswith(inside)]
+        if lost:
+            message = f"the link {shown(link.path)} displaces {paths(lost)}"
+            yield Problem(link.path, message, hint)
 
 
 def exists_in(tree: Tree, pattern: str) -> bool:
     """A plain path may lead through links."""
-    return bool(tree.resolve(installed(pattern)) or PathIndex(tree.entries).matching(pattern))
+    if tree.resolve(installed(pattern)):
+        return True
+    return bool(PathIndex(tree.entries).matching(pattern))
