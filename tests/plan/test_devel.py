@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from rpmkit import executable, library, program
+from rpmkit import Rpm, executable, library, program
 from support.needing import need
 from support.plans import declared, files_of, plan_of
-from support.project import FORMATS, clean_environment
+from support.project import FORMATS, LICENCE, clean_environment
 from support.tools import run
 
 pytestmark = pytest.mark.usefixtures("gcc")
@@ -130,6 +130,12 @@ def test_dropping_what_a_build_needs_is_an_error(project, dropped, subject):
     assert project.findings() == {("missing-build-file", subject)}
 
 
+def test_moving_what_a_config_names_is_an_error(project):
+    move = '[[move]]\nfrom = "lib/librocx.so.3"\nto = "lib64/librocx.so.3"'
+    project.bump_tarball(component("rocx"), tables=move, status=1)
+    assert ("missing-build-file", "lib/librocx.so.3") in project.findings()
+
+
 def test_dropping_what_only_some_builds_need_is_a_warning(project):
     files = {"include/a.h": "#if NVIDIA\n#include <b.h>\n#endif", "include/b.h": ""}
     project.bump_tarball(files, tables=drop("include/b.h"))
@@ -184,7 +190,27 @@ def test_uncertain_path_is_named_until_an_edit_mends_it(project):
     assert project.findings() == set()
 
 
+def test_library_at_debians_path_is_named_and_a_bundled_pc_file_is_mended(project):
+    libraries = "/usr/lib/x86_64-linux-gnu/libnuma.so;/usr/lib64/libc.so"
+    files = config("x", more=f'set_property(TARGET x PROPERTY L "{libraries}")')
+    bundled = "lib/sysdeps/lib/pkgconfig/z.pc"
+    project.bump_tarball(files | {bundled: "prefix=/home/b/z\n", "include/a.h": ""})
+    [message] = said(project).values()
+    assert message.endswith("x-config.cmake has /usr/lib/x86_64-linux-gnu/libnuma.so")
+    assert project.staged("--devel")[bundled] == b"prefix=/opt/rocm/lib/sysdeps\n"
+
+
 # Dependencies
+
+
+def test_archive_that_was_not_chosen_is_named_for_a_config_and_for_a_header(project):
+    files = config("x", more="find_dependency(rocprim)") | {"include/x.h": "#include <rocwmma/a.h>"}
+    offered = [Rpm(f"{name}-devel", {f"include/{name}/a.h": ""}) for name in ("rocprim", "rocwmma")]
+    project.publish(Rpm("part", LICENCE | files), *offered)
+    project.write_recipe(["part"])
+    done = project.run("bump", "6.1")
+    assert "AMD ships it in rocprim-devel" in done.stdout
+    assert "AMD ships it in rocwmma-devel" in done.stdout
 
 
 def test_what_nothing_has_is_named_and_what_the_distro_has_is_recommended(project):

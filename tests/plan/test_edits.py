@@ -188,3 +188,9 @@ def test_rule_that_drops_the_recipes_own_file_is_said(project):
     done = project.bump({"etc/b": "", "share/a": ""}, tables=tables)
     assert "added by a recipe, and left out by a rule: etc/a\n" in done.stdout
     assert project.findings() == {("dropped-addition", "etc/a")}
+
+
+@pytest.mark.parametrize(("path", "top"), [("/lib/udev/x.rules", "/lib"), ("/bin/x", "/bin")])
+def test_file_beneath_one_of_archs_links_is_an_error(project, path, top):
+    project.bump({"share/a": ""}, tables=f'[[file]]\npath = "{path}"\ntext = ""', status=1)
+    assert project.findings() == {("beneath-system-link", top)}

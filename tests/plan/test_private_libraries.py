@@ -65,6 +65,21 @@ def test_plug_in_gets_amds_copy_of_a_system_library_and_nobody_else_does(project
     assert project.staged()["lib/plugins/x/libomp.so"] == "-> ../../llvm/lib/libomp.so"
 
 
+def test_public_library_that_can_only_get_the_distros_copy_is_said(project):
+    files = {"lib/llvm/lib/libomp.so": library("libomp.so")}
+    project.bump(files | {"lib/librocx.so.1": library("librocx.so.1", ["libomp.so"])})
+    assert project.findings() == {("distros-copy", "libomp.so")}
+    assert "libomp.so" in plan_of(project).runtime.needs.sonames
+
+
+def test_alias_of_another_library_is_not_taken_for_the_distros(project):
+    files = {"lib/llvm/lib/libomp.so": library("libomp.so")}
+    files["lib/llvm/lib/libgomp.so.1"] = link("libomp.so")
+    project.bump(files | {"lib/plugins/x/plugin.so": library("", ["libgomp.so.1"])})
+    assert project.findings() == set()
+    assert "libgomp.so.1" in plan_of(project).runtime.needs.sonames
+
+
 def test_name_that_would_shadow_is_an_error_and_is_not_asked_of_the_distro(project):
     files = {"lib/llvm/lib/libLLVM.so.22": library("libLLVM.so.22")}
     project.bump(files | {"bin/tool": program(["libLLVM.so.22"])}, status=1)

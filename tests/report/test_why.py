@@ -112,3 +112,8 @@ def test_every_rule_that_why_prints_is_explained(project):
     defaults = {rule.name for rule in layout().rules}
     assert printed >= {"real-directory", "gpu-ids-link", "shadows-system", "compiler-link"}
     assert (printed | defaults) - explanations().keys() == set()
+
+
+def test_why_takes_a_path_under_the_recipes_own_prefix(project):
+    project.bump({"share/a": ""}, top='prefix = "/opt/sw/{version}"')
+    assert "part-1.0" in project.run("why", "/opt/sw/6.1.0/share/a").stdout

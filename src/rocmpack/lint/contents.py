@@ -38,6 +38,7 @@ class Origin(Struct, frozen=True):
     conflicts: tuple[str, ...] = ()
     provides: tuple[str, ...] = ()
     suggests: tuple[str, ...] = ()  # only names
+    pkgbase: str = ""  # of an Arch package
 
 
 class Contents(Struct, frozen=True, dict=True):
@@ -245,10 +246,19 @@ def contents_of(plan: Plan) -> Contents:
         recipe=plan.recipe,
         owners=owners,
         lock=plan.lock,
-        left_out={gone.entry.path: gone for gone in plan.dropped if gone.entry.path not in owners},
+        left_out=_left_out(plan),
         planned=plan.uses.loader,
         format=plan.lock.pins.noun,
     )
+
+
+def _left_out(plan: Plan) -> dict[str, Placement]:
+    gone = {placement.entry.path: placement for placement in plan.dropped}
+    moves = plan.unpacked.moves
+    for path, entry in plan.unpacked.before_moves.items() if moves else ():
+        if moved(path, moves) != path:
+            gone[path] = Placement(entry, rule="recipe move")
+    return {path: gone[path] for path in gone if path not in plan.placements}
 
 
 def _origin_of(package: Package, plan: Plan) -> Origin:

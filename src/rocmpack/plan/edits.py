@@ -17,10 +17,10 @@ from rocmpack.plan.draft import Draft
 from rocmpack.plan.slim import is_left_whole, pruned_entry
 from rocmpack.plan.uses import build_files_in
 from rocmpack.recipe.schema import in_force
-from rocmpack.system.building import corrections, is_searched, usual_prefixes_in, with_path_replaced
+from rocmpack.system.building import corrections, usual_prefixes_in, with_path_replaced
 from rocmpack.system.distros import distros
 from rocmpack.tree.entry import Entry, interpreter_of
-from rocmpack.tree.paths import PREFIX, installed, shown
+from rocmpack.tree.paths import PREFIX, installed, shown, within
 from rocmpack.tree.patterns import PathIndex, Patterns
 
 _BINARY_SUFFIXES = (".a", ".o", ".bc", ".co", ".hsaco", ".kpack", ".kdb", ".pyc")
@@ -186,7 +186,7 @@ def _relocate_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
 
 def _with_paths(draft: Draft, unread: set[str]) -> Iterator[Entry]:
     for file in build_files_in(draft.tree):
-        if file.path not in unread and is_searched(file.path, PREFIX):
+        if file.path not in unread and within(file.path, PREFIX):
             yield file
 
 

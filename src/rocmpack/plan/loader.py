@@ -113,7 +113,7 @@ def _private_libraries(draft: Draft) -> dict[str, str]:
     def rank(path: str) -> tuple[bool, int, str]:
         return draft.placements[path].role == "devel", len(path), path
 
-    paths = [path for path, _ in draft.library_names() if "/asan/" not in path]
+    paths = [path for path, library in draft.library_names() if _stands_for_itself(path, library)]
     public = {basename(path) for path in paths if parent(path) in draft.loader_directories}
     private: dict[str, str] = {}
     for path in sorted(paths, key=rank):
@@ -121,6 +121,13 @@ def _private_libraries(draft: Draft) -> dict[str, str]:
         if name not in public:
             private.setdefault(name, path)
     return private
+
+
+def _stands_for_itself(path: str, library: Entry) -> bool:
+    """A sanitizer's build does not, nor does an alias such as LLVM's libgomp.so.1."""
+    name = basename(path)
+    is_alias = name != soname_of(library) and shadows_system(name)
+    return not is_alias and "/asan/" not in path
 
 
 def _misses(draft: Draft, private: Set[str]) -> list[Lookup]:

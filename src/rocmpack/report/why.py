@@ -7,6 +7,7 @@ from rocmpack.messages import RocmpackError, counted, human_size, printable, som
 from rocmpack.plan.draft import UNCLAIMED, Placement
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.unpack import moved
 from rocmpack.plan.uses import TO_BUILD, Kind, Use
 from rocmpack.system.distros import system_libraries
 from rocmpack.system.outside import DistroPackage, for_opened, is_optional_link
@@ -65,7 +66,8 @@ def _lines(facts: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def _placements(plan: Plan, query: str) -> list[Placement]:
     """What is or was at a path, or else all that has it as its file name."""
-    path = under_usual_prefix(installed(query))
+    own_prefix = plan.recipe.prefix_at(plan.release)
+    path = under_usual_prefix(moved(installed(query), [(own_prefix, PREFIX)]))
     directory = plan.tree.route(parent(path)).end
     real_path = f"{directory}/{basename(path)}"
     gone = [placement for placement in plan.dropped if placement.entry.path not in plan.placements]

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from rocmpack.system.release import upstream_prefix
+from rocmpack.system.rocm import is_rocm_name
 from rocmpack.tree.entry import UNSURE, Entry, Mentions
 from rocmpack.tree.paths import PREFIX, basename, parent, within
 from rocmpack.tree.tree import Tree
@@ -16,6 +17,7 @@ _CONFIG = re.compile(r"(.+?)(?:Config|-config)\.cmake|Find(.+)\.cmake")
 # What `find_package` and pkg-config reach, given the prefix alone.
 _SEARCHED = re.compile(r"/(?:include|(?:lib|lib64|share)/(?:[^/]+/)?(?:cmake|pkgconfig))/")
 _SYSTEM_TOPS = ("usr", "etc", "lib", "lib64", "bin", "sbin", "dev", "proc", "sys", "opt/amdgpu")
+_NOT_EVERYWHERE = ("/usr/lib/x86_64-linux-gnu/", "/lib/x86_64-linux-gnu/", "/usr/local/")
 # Where AMD's builds install a component before it is packaged.
 _STAGING = re.compile(r".*/(?:stage|dist|dist/rocm|install|opt/rocm[^/]*)")
 
@@ -48,8 +50,17 @@ def wanted_packages(entries: Iterable[Entry]) -> set[str]:
         paths.append(entry.path)
         if entry.mentions:
             asked.update(name.removeprefix(UNSURE) for name in entry.mentions.finds)
+            asked.update(_components_included(entry.mentions))
     present = packages_among(paths)
     return {name for name in asked if name.lower() not in present}
+
+
+def _components_included(mentions: Mentions) -> Iterator[str]:
+    """ROCm's headers lie in a directory that is named as their CMake package is."""
+    for name in mentions.includes:
+        top, slash, _ = name.partition("/")
+        if slash and is_rocm_name(f"lib{top}.so"):
+            yield f"cmake({top})"
 
 
 def header_places(name: str, user: str, prefix: str) -> tuple[str, str]:
@@ -75,10 +86,17 @@ def foreign_paths(file: Entry, tree: Tree) -> list[str]:
     return sorted(foreign)
 
 
+def one_distros_paths(file: Entry) -> list[str]:
+    """The system's files that it cannot do without, and that Arch and Fedora have elsewhere."""
+    imports = file.mentions.imports if file.mentions else ()
+    return [name for name in imports if name.startswith(_NOT_EVERYWHERE)]
+
+
 def corrections(file: Entry, tree: Tree) -> dict[str, str]:
     """Each text in a file that surely stands for the prefix, with what to write for it."""
     roots = [_root_of(path, tree) for path in foreign_paths(file, tree)]
-    right = dict.fromkeys(filter(None, roots), PREFIX)
+    # A bundled project's paths may be meant for its own directory, and not for the prefix.
+    right = dict.fromkeys(filter(None, roots), PREFIX) if is_searched(file.path, PREFIX) else {}
     home = parent(parent(parent(file.path)))  # of lib/pkgconfig/NAME.pc
     for stated in _stated_prefixes(file):
         if within(stated, PREFIX) or tree.route(stated).end == home:

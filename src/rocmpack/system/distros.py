@@ -35,6 +35,7 @@ class Distros(Struct, frozen=True, forbid_unknown_fields=True):
     never_shadow: tuple[str, ...]
     symbol_versions: tuple[str, ...]
     foreign_interpreters: dict[str, str]
+    arch_links: dict[str, str]
     licences: dict[str, str]
     libraries: tuple[Provider, ...]
     interpreters: tuple[Provider, ...]

@@ -21,8 +21,8 @@ from rocmpack.tree.patterns import Patterns
 def missing_build_file(contents: Contents) -> Problems:
     """A CMake file, a .pc file or a header needs a file that the packages were made without.
 
-    The file is left out by the recipe, or is in a package that neither this one nor devel requires.
-    CMake then stops in every project that looks for that package, even quietly.
+    The recipe leaves it out or moves it, or it is in a package that neither this one nor devel
+    requires. CMake then stops in every project that looks for that package, even quietly.
     """
     users = defaultdict(list)
     for use, lacked in _lacking(contents):
@@ -113,7 +113,7 @@ def _by_directory(contents: Contents, users: dict[str, list[str]], verb: str) ->
             cause = f"in {package}, which is not required"
             hint = f"require {package}, or put these files in one package"
         else:
-            cause = f"left out by {contents.left_out[first].rule}"
+            cause = f"not there ({contents.left_out[first].rule})"
             hint = "keep it, or leave out what names it too"
         needing = paths(user for lacked in group for user in users[lacked])
         message = f"{paths(group)}: {verb} by {needing}, and {cause}"
@@ -138,10 +138,11 @@ def _unknown(contents: Contents, use: Use) -> str:
 
 
 def _whereabouts(contents: Contents, name: str) -> str:
-    for source in contents.lock.pins.sources if contents.lock else ():
-        if name in source.elsewhere:
-            return f"AMD ships it in {printable(source.elsewhere[name])}"
     _, _, component = name.rstrip(")/").rpartition("(")
+    for source in contents.lock.pins.sources if contents.lock else ():
+        archive = source.elsewhere.get(name) or source.elsewhere.get(f"cmake({component})")
+        if archive:
+            return f"AMD ships it in {printable(archive)}"
     if rocm_library(f"lib{component}.so"):
         return f"AMD ships it with the development files of lib{component}"
     return "No package is known to have it"
@@ -160,6 +161,7 @@ def build_host_path(contents: Contents) -> Problems:
             continue
         foreign = building.foreign_paths(file, contents.tree)
         foreign = [path for path in foreign if not within(path, contents.prefix)]
+        foreign += building.one_distros_paths(file)
         if foreign:
             name = shown(file.path)
             yield Problem(name, f"{name} has {paths(foreign)}", hint)

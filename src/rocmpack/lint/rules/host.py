@@ -8,6 +8,8 @@ from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import some
 from rocmpack.plan.host import SYSTEM_GPU_IDS, driver_among
 from rocmpack.plan.loader import shadowing
+from rocmpack.plan.planner import Plan
+from rocmpack.system.distros import distros
 from rocmpack.system.loader import Loader
 from rocmpack.system.relations import SHARED_NAMES, related_name
 from rocmpack.system.rocm import AMD_GPU_IDS, VENDORS, is_rocms_own, rocm_library
@@ -120,6 +122,18 @@ def prefix_is_link(contents: Contents) -> Problems:
     if PREFIX in contents.links:
         hint = f"move the files to {PREFIX}, and link the versioned name to it"
         yield Problem(PREFIX, f"{PREFIX} is a link", hint)
+
+
+@rule("beneath-system-link", "error", "recipe")
+def beneath_system_link(plan: Plan) -> Problems:
+    """The recipe puts a file in /bin, /lib, /usr/lib64 or their like.
+
+    On Arch these are links of the package filesystem, so pacman refuses to install it.
+    """
+    for link, real in distros().arch_links.items() if plan.recipe.builds("arch") else ():
+        if link in plan.placements:
+            message = f"the packages have a directory {link}, which on Arch is a link"
+            yield Problem(link, message, f"write {real} for it in {plan.recipe.path}")
 
 
 @rule("build-id-links", "warning", "contents")

@@ -46,6 +46,23 @@ def unresolved_soname(contents: Contents) -> Problems:
             yield Problem(name, f"{message}\n{_nearest_offer(contents, name)}", hint)
 
 
+@rule("distros-copy", "warning", "contents")
+def distros_copy(contents: Contents) -> Problems:
+    """A binary links a library that the packages have in private, and gets the distro's instead.
+
+    Its search path has no directory where AMD's copy would not shadow the system's.
+    """
+    hint = "waive this if the distro's copy works for it, or leave out what links it"
+    if not contents.release:
+        return
+    # An alias, such as LLVM's libgomp.so.1, is another library and no copy.
+    held = {elf.soname: entry.path for entry, elf in contents.binaries}
+    for name, needing in contents.uses.unmet("linked").items():
+        if name in held and is_provided(name, contents.recipe.sonames):
+            message = f"{paths(needing)} gets the distro's {name}, and not {shown(held[name])}"
+            yield Problem(name, message, hint)
+
+
 @rule("inherited-rpath", "warning", "contents")
 def inherited_rpath(contents: Contents) -> Problems:
     """A public library has no search path, and loads only through a binary that has an RPATH.

@@ -41,7 +41,7 @@ def missing_sibling(contents: Contents) -> Problems:
 def loose_devel_dependency(contents: Contents) -> Problems:
     """A devel package does not require the exact version of its runtime.
 
-    An upgrade can then mix releases.
+    An upgrade can then mix releases. From another pkgbase, `>=` that version will do.
     """
     for package, sibling, problem in _loose(contents):
         if sibling == without_devel(package):
@@ -68,10 +68,23 @@ def _loose(contents: Contents) -> Iterator[tuple[str, str, Problem]]:
         is_built_with = _version(package) == _version(other)
         is_sibling = any(asked) or (asked and is_built_with)
         is_exact = other.version in asked or _version(other) in asked
-        if (is_sibling or other.name == without_devel(package.name)) and not is_exact:
+        if is_exact or _is_as_tight_as_can_be(package, other, relations):
+            continue
+        if is_sibling or other.name == without_devel(package.name):
             message = f"{package.name} does not require {other.name}={_version(other)}"
             problem = Problem(package.name, message, "depend on the exact version")
             yield package.name, other.name, problem
+
+
+def _is_as_tight_as_can_be(package: Origin, other: Origin, relations: list[str]) -> bool:
+    """An AUR helper installs each pkgbase before it builds the next, which `=` would stop."""
+    if package.pkgbase == other.pkgbase:
+        return False
+    for relation in map(Relation.parse, relations):
+        lowest = Version.parse(relation.version)
+        if relation.operator == ">=" and lowest.version == other.version:
+            return True
+    return False
 
 
 def _version(package: Origin) -> str:
