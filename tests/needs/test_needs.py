@@ -1,12 +1,14 @@
 import json
+import shutil
 import tomllib
 import zipfile
 
 import pytest
 
-from rpmkit import library, program
-from support import wheels
+from rpmkit import File, library, program
+from support import releases, wheels
 from support.project import snapshot
+from support.roots import write
 from support.wheels import wheel
 
 LISTS = {
@@ -102,7 +104,7 @@ def test_backends_are_alternatives(project, gcc):
 
     recipe = recipe_for(project, "--for", name)
     assert recipe["keep"]["libraries"] == ["libhipblas.so", "librocrand.so"]
-    assert recipe["expect"]["libraries"] == []
+    assert "libraries" not in recipe["expect"]
 
 
 def test_triton_can_do_without_all_but_hip(project, gcc):
@@ -216,3 +218,108 @@ def test_init_writes_the_needs_as_what_to_keep_and_expect(project, gcc):
     assert recipe["slim"] == {"gfx": ["gfx90a"]}
     (project.root / "plain").write_bytes(program().data)
     assert "no need of ROCm" in project.refused("init", "other", "--for", "plain")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rocm[libraries]",
+        "ROCm[libraries,devel] == 7.14.0",
+        "vllm==0.9.0+rocm6.4",
+        "jax[rocm]",
+        "torch[device-gfx1100]",
+        "--extra-index-url https://example.invalid/whl/rocm6.4",
+        "thing @ git+https://example.invalid/ROCm/thing",
+    ],
+)
+def test_line_that_says_rocm_needs_it(project, line):
+    (project.root / "requirements.txt").write_text(f"numpy\n{line}  # for the GPU\n")
+    found = needs(project, "requirements.txt")
+    assert (found["needs_rocm"], found["unexplained"]) == (True, [line])
+    assert "requirements.txt: needs ROCm" in project.run("needs", "requirements.txt").stdout
+    assert "which of its libraries" in project.refused("init", "a-bin", "--for", "requirements.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("uv.lock", '[[package]]\nname = "vllm"\nversion = "0.9.0+rocm6.4"\n'),
+        ("Pipfile.lock", '{"default": {"jax": {"extras": ["rocm"], "version": "==0.6"}}}'),
+    ],
+)
+def test_lock_that_says_rocm_needs_it(project, name, text):
+    (project.root / name).write_text(text)
+    assert needs(project, name)["needs_rocm"] is True
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.txt", "numpy\nrocmpack\nrocm-docs-core\nhipster\n# rocm\n"),
+        ("requirements.txt", "-e ./vendor/thing\n"),
+        ("CMakeLists.txt", "find_package(hip REQUIRED)\n"),
+        ("flake.lock", '{"nodes": {}}'),
+    ],
+)
+def test_list_is_never_said_to_have_no_need(project, name, text):
+    (project.root / name).write_text(text)
+    assert needs(project, name)["needs_rocm"] is None
+    assert "no need" not in project.run("needs", name).stdout
+
+
+def test_list_that_another_draws_in_is_read_once(project):
+    write(project.root, {"/requirements.txt": "-r more/gpu.txt\n"})
+    write(project.root, {"/more/gpu.txt": "-r ../requirements.txt\ncupy-rocm-7-0\n"})
+    found = needs(project, "requirements.txt")
+    assert (found["profiles"], found["unread"]) == (["CuPy"], [])
+
+
+@pytest.mark.parametrize(
+    ("source", "need"),
+    [
+        ("import ctypes\nlib = ctypes.CDLL('libamd_smi.so')\n", ("opens", "libamd_smi.so")),
+        (
+            "import ctypes\ndef f():\n  ctypes.CDLL('/opt/rocm/lib/librccl.so.1')",
+            ("tries", "librccl.so.1"),
+        ),
+        (
+            "from ctypes.util import find_library\np = find_library('hiprtc')",
+            ("tries", "libhiprtc.so"),
+        ),
+    ],
+)
+@pytest.mark.parametrize("path", ["mon-1-py3-none-any.whl", "venv"])
+def test_library_that_is_opened_through_ctypes_is_a_need(project, source, need, path):
+    wheel(project, "mon-1-py3-none-any.whl", {"mon/gpu.py": File(source.encode())})
+    wheels.install(project.root / "venv" / wheels.SITE, "mon", "1", {"mon/gpu.py": source})
+    assert needs(project, path)["needs"] == {need: ["named in gpu.py"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "needs_rocm"),
+    [
+        ({"a/__init__.py": b"print('libamdhip64.so')"}, False),
+        ({"a/core.pyd": b"MZ"}, None),
+        ({"a/core.so": b"\x7fELF\x02\x01" + bytes(10) + b"\x03\0\xb7\0"}, None),
+        ({"a/payload.tar.xz": b""}, None),
+        ({"a/kernel.hip": b""}, True),
+        ({"a-1.dist-info/METADATA": b"Requires-Dist: rocm[libraries]\r\n"}, True),
+        ({"a-1.dist-info/METADATA": b'Requires-Dist: amdsmi; extra == "amd"\n'}, False),
+    ],
+)
+def test_no_need_is_said_only_of_a_wheel_that_was_understood(project, files, needs_rocm):
+    name = wheel(
+        project, "a-1-py3-none-any.whl", {path: File(data) for path, data in files.items()}
+    )
+    assert needs(project, name)["needs_rocm"] is needs_rocm
+    assert ("no need" in project.run("needs", name).stdout) == (needs_rocm is False)
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize(
+    ("package", "library"),
+    [("amdsmi==7.0.2", "libamd_smi.so"), ("rocm-bindings-hip==10.0.0.0.1.2", "libamdhip64.so")],
+)
+def test_published_bindings_name_their_library_in_their_own_files(project, package, library):
+    shutil.copy(releases.wheel(package), project.root / "unnamed.whl")
+    assert library in {name for _, name in needs(project, "unnamed.whl")["needs"]}

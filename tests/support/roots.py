@@ -40,6 +40,16 @@ def small_tree(hip=HIP):
     return files | with_bare_link(hip)
 
 
+def add_gpus(root, *gpus):
+    """As the kernel lists them, after a CPU. Each has its node's number as its id."""
+    nodes = {"0/properties": "simd_count 0\ngfx_target_version 0\n"}
+    for node, gpu in enumerate(gpus, 1):
+        version = int(gpu[3:-2]) * 10_000 + int(gpu[-2], 16) * 100 + int(gpu[-1], 16)
+        lines = [f"gfx_target_version {version}", f"drm_render_minor {127 + node}"]
+        nodes[f"{node}/properties"] = "\n".join([*lines, f"unique_id {node}", ""])
+    return write(root, nodes, "/sys/class/kfd/kfd/topology/nodes")
+
+
 def add_glibc(root):
     """This machine's, which makes the root a whole system."""
     loaded = Path("/proc/self/maps").read_text().split()
@@ -49,9 +59,9 @@ def add_glibc(root):
         shutil.copy(own_copy, root / directory / name)
 
 
-def diagnosis(project, *arguments, **environment):
-    """doctor's whole JSON for the project's `root`."""
-    command = ("doctor", "--root", "root", "--format", "json", *arguments)
+def diagnosis(project, *arguments, root="root", **environment):
+    """doctor's whole JSON, by default for the project's `root`."""
+    command = ("doctor", "--root", root, "--format", "json", *arguments)
     done = project.run(*command, status=None, env=environment)
     assert done.returncode < 2, done.stderr
     return json.loads(done.stdout)
@@ -59,3 +69,8 @@ def diagnosis(project, *arguments, **environment):
 
 def verdicts(report):
     return {(found["severity"], found["rule"], found["subject"]) for found in report["findings"]}
+
+
+def the_finding(report):
+    [finding] = report["findings"]
+    return finding

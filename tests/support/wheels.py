@@ -2,11 +2,16 @@
 
 import zipfile
 
+import msgspec
+
 from rpmkit import library as compiled_library
 from support import gpu
 from support.binaries import library
+from support.roots import write
 
 HIP_7 = "libamdhip64.so.7"
+SITE = "lib/python3.12/site-packages"
+TO_CORE = "$ORIGIN:$ORIGIN/../../_rocm_sdk_core/lib"
 
 
 def wheel(project, name, files):
@@ -59,3 +64,44 @@ def onnxruntime(project):
 def llama_cpp(project, *targets):
     files = {"llama_cpp/lib/libggml-hip.so": gpu.library_for("libggml-hip.so", *targets)}
     return wheel(project, "llama_cpp_python-0.3.0-cp312-cp312-linux_x86_64.whl", files)
+
+
+def with_kpack(soname, group, runpath):
+    """A library that links HIP, and has its kernels in ../.kpack/GROUP_TARGET.kpack."""
+    paths = [f"../.kpack/{group}_@GFXARCH@.kpack"]
+    reference = msgspec.msgpack.encode(
+        {"kpack_search_paths": paths, "kernel_name": f"lib/{soname}"}
+    )
+    section = '__attribute__((section(".rocm_kpack_ref"), used))'
+    source = f"{section} const char reference[] = {{{', '.join(map(str, reference))}}};\n"
+    return compiled_library(soname, [HIP_7], runpath=runpath, source=source)
+
+
+def install(site, package, version, files):
+    """`files` maps paths in site-packages to a `File` or to text."""
+    record = f"{package.replace('-', '_')}-{version}.dist-info/METADATA"
+    write(site, {record: f"Name: {package}\n", **files}, prefix="")
+
+
+def venv_with_rocm(venv, version="7.14.0", gpus=("gfx1100",)):
+    """AMD's wheels, as TheRock lays them out. Returns its site-packages."""
+    site = venv / SITE
+    write(venv, {"/pyvenv.cfg": "home = /usr/bin\n"})
+    comgr = "libamd_comgr.so.3"
+    core = {
+        f"_rocm_sdk_core/lib/{HIP_7}": library(HIP_7, [comgr], rpath="$ORIGIN"),
+        f"_rocm_sdk_core/lib/{comgr}": library(comgr),
+        "_rocm_sdk_core/lib/llvm/amdgcn/bitcode/ocml.bc": "",
+    }
+    rocblas = with_kpack("librocblas.so.5", "blas_lib", TO_CORE)
+    install(site, "rocm", version, {"rocm_sdk/__init__.py": ""})
+    install(site, "rocm-sdk-core", version, core)
+    install(
+        site, "rocm-sdk-libraries", version, {"_rocm_sdk_libraries/lib/librocblas.so.5": rocblas}
+    )
+    for name in gpus:
+        index = f"lib/rocblas/library/{name}/TensileLibrary_lazy_{name}.dat"
+        files = {f".kpack/blas_lib_{name}.kpack": gpu.kpack(name, "librocblas.so.5"), index: ""}
+        device = {f"_rocm_sdk_libraries/{path}": content for path, content in files.items()}
+        install(site, f"rocm-sdk-device-{name}", version, device)
+    return site

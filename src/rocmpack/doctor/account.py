@@ -31,7 +31,7 @@ def account(case: Case) -> Iterator[str]:
         title += f" {installation.release}"
     lines = [f"Examined {title} in {installation.where}"]
     lines += (f"  {line}" for line in _circumstances(case))
-    if _compiles(case):
+    if _builds(case) and not case.linker.found.compiling.foreign:
         lines.append("hipcc takes its compiler, headers, bitcode and runtime from it")
     if from_host := sorted(case.linker.from_host):
         lines += ["Taken from the host, as the root has no libc:", *wrapped(from_host, "  ")]
@@ -55,13 +55,14 @@ def _circumstances(case: Case) -> Iterator[str]:
             yield f"with the packages in {loading.application.site}"
 
 
-def _compiles(case: Case) -> bool | None:
+def _builds(case: Case) -> bool | None:
     """None if there is no hipcc, or none whose needs are known."""
-    found = case.linker.found
-    compiling = found.compiling
+    compiling = case.linker.found.compiling
     if not compiling.is_known:
         return None
-    return not (compiling.foreign or compiling.lacking or compiling.platform)
+    is_mixed = any(part != "bitcode" for part in compiling.foreign)
+    tools_start = all(map(case.linker.can_start, compiling.tools))
+    return tools_start and not (is_mixed or compiling.lacking or compiling.platform)
 
 
 def account_as_data(case: Case) -> dict[str, object]:
@@ -75,7 +76,7 @@ def account_as_data(case: Case) -> dict[str, object]:
         "gpus": case.gpus.names,
         "gpus_from": case.gpus.source or None,
         "devices": list(_devices_as_data(case)),
-        "hipcc": {"builds": _compiles(case), **parts} if parts else None,
+        "hipcc": {"builds": _builds(case), **parts} if parts else None,
         "library_path": installation.tree.library_path,
         "from_host": sorted(case.linker.from_host),
     }
@@ -85,8 +86,12 @@ def _devices_as_data(case: Case) -> Iterator[dict[str, object]]:
     devices = case.gpus.devices
     needed = case.linker.found.needed_kernels
     for device in devices.present:
-        index = devices.visible.index(device) if device in devices.visible else None
-        yield {"gpu": device.gpu, "index": index, "loads_kernels": devices.loads(device, needed)}
+        yield {
+            "gpu": device.gpu,
+            "passes_for": device.passes_for or None,
+            "index": devices.visible.index(device) if device in devices.visible else None,
+            "loads_kernels": devices.loads(device, needed),
+        }
 
 
 def unchecked(case: Case) -> Iterator[str]:

@@ -82,6 +82,11 @@ class Linker:
         route = process.find(name, caller)
         return route.entry if route else next(iter(self._borrowed(name)), None)
 
+    def can_start(self, program: str) -> bool:
+        binary = self.root.get(program)
+        misses = self.loader.load(binary).misses if binary else []
+        return all(self._is_made_up_for(miss.name) for miss in misses)
+
     def name_of(self, binary: Entry) -> str:
         return self.own[binary.path][0] if binary.path in self.own else self.root.shown(binary.path)
 

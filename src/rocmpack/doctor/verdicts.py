@@ -152,7 +152,7 @@ def _is_harmless(finding: Finding, case: Case) -> bool:
             return contents.tree.resolve(installed(finding.subject)) in searched
         case "unresolved-interpreter":
             return linker.found.workload.has_applications
-        case "mixed-toolchain" | "incomplete-compiler":
+        case "mixed-toolchain" | "hipcc-cannot-build":
             data = [loading.application.named("data") for loading in case.loadings]
             return not case.is_whole and not any("bin/hipcc" in paths for paths in data)
     return False

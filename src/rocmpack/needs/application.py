@@ -1,5 +1,6 @@
 """What an application needs from ROCm: ELF facts, strings and scripts, then its profile."""
 
+import fnmatch
 import re
 import statistics
 from collections import defaultdict
@@ -189,7 +190,13 @@ def _packages_of(path: Path, files: Files) -> list[str]:
 
 
 def _has_profile(file: str) -> bool:
-    return bool(matching_profiles((), [file]))
+    return _files_of_profiles().match(file) is not None
+
+
+@cache
+def _files_of_profiles() -> re.Pattern[str]:
+    globs = [glob for profile in profiles().values() for glob in profile.files]
+    return re.compile("|".join(map(fnmatch.translate, globs)))
 
 
 def _clues_in_scripts(scripts: Iterable[Script]) -> Iterator[Need]:

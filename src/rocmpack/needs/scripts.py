@@ -13,7 +13,7 @@ _FILE_NAME = re.compile(r"""["'/](lib[\w+-]{1,60}\.so(?:\.\d{1,6}){0,4})["']""")
 _SHORT_NAME = re.compile(r"""(?:find_library|get_library_path)\(b?["']([\w-]{1,60})["']""")
 _WORD = re.compile(r"""["']([\w-]{1,60})["']""")
 # What stands at the left margin is done on import, and no `try` catches it.
-_OPENING = re.compile(r"^[\w. =]{0,80}(?:CDLL|LoadLibrary|dlopen)\(.{0,400}", re.MULTILINE)
+_OPENING = re.compile(r"^(?! )[\w. =]{0,80}(?:CDLL|LoadLibrary|dlopen)\(.{0,400}", re.MULTILINE)
 _BINDING = re.compile(
     r"^\w{1,200} = _?lib\w{0,40}(?:\[[^\]\n]{1,80}\])?\.(\w{1,200})\s*?$", re.MULTILINE
 )

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from rocmpack.system.loader import SYSTEM_DIRECTORIES
 from rocmpack.system.release import version_order
-from rocmpack.tree.paths import PREFIX, parent
+from rocmpack.tree.paths import PREFIX, basename, parent
 from rocmpack.tree.tree import Tree
 
 DIRECTORY_VARIABLES = (
@@ -132,13 +132,19 @@ class Hipcc:
     def _homes(self) -> list[str]:
         """Where it looks for ROCm."""
         directory = parent(self._clang)
-        for name in ("clang++.cfg", "clang.cfg", "rocm.cfg"):
-            if stated := re.search(r"--rocm-path=(\S+)", self._text(f"{directory}/{name}")):
-                return [self.tree.route(stated[1].replace("<CFGDIR>", directory)).end]
+        options = self._text(f"{directory}/clang++.cfg")
+        if "@rocm.cfg" in options:
+            options += self._text(f"{directory}/rocm.cfg")
+        if stated := re.search(r"--rocm-path=['\"]?([^\s'\"]+)", options):
+            return [self.tree.route(stated[1].replace("<CFGDIR>", directory)).end]
         if "ROCM_PATH" in self.variables:
             return [self.variables["ROCM_PATH"]]
         llvm = parent(directory)
-        return [re.sub(r"(/lib)?/llvm$", "", llvm), llvm, PREFIX, "/usr/local", "/usr"]
+        # LLVM's own clang knew only PREFIX/llvm until version 20, and AMD's also PREFIX/lib/llvm.
+        is_early = version_order(basename(self._resources)) < [20]
+        is_llvms = is_early and not self.tree.resolve(f"{directory}/amdllvm")
+        above = re.sub("/llvm$" if is_llvms else "(/lib)?/llvm$", "", llvm)
+        return [above, llvm, PREFIX, "/usr/local", "/usr"]
 
     @cached_property
     def _hip_home(self) -> str:

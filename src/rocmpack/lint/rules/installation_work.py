@@ -144,8 +144,8 @@ def shadowed_headers(found: Examination) -> Problems:
             yield Problem(directory, message, _REMOVE_THE_DISTROS)
 
 
-@rule("incomplete-compiler", "error", "installation")
-def incomplete_compiler(found: Examination) -> Problems:
+@rule("hipcc-cannot-build", "error", "installation")
+def hipcc_cannot_build(found: Examination) -> Problems:
     """hipcc is there, and a program, a header or another file that a build takes is not.
 
     It is a warning when applications are named, and none of them compiles.
