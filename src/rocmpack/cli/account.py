@@ -77,9 +77,12 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
         title = "package" if packages[0].kind == "other" else packages[0].kind
         yield title, _contents(plan, packages)
     if len(plan.builds) > 1:
-        yield "builds", some((f"{name} {build.version}" for name, build in plan.builds.items()), 7)
-    yield "loader", ", ".join(map(shown, plan.loader_directories)) or "no entry"
-    yield "depends", ", ".join(distro_depends(plan, plan.runtime.needs)) or "nothing"
+        builds = [f"{pkgbase} {build.version}" for pkgbase, build in plan.builds.items()]
+        yield "builds", some(builds, limit=7)
+    directories = [shown(path) for path in plan.loader_directories]
+    yield "loader", ", ".join(directories) or "no entry"
+    depends = distro_depends(plan, plan.runtime.needs)
+    yield "depends", ", ".join(depends) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):
         yield "GPUs", shown(listed(targets))
     places = written
@@ -101,7 +104,13 @@ def _groups(plan: Plan) -> list[list[Package]]:
 
 
 def _contents(plan: Plan, packages: Sequence[Package]) -> str:
-    entries = [plan.placements[path].entry for package in packages for path in package.paths]
-    sizes = [entry.size for entry in entries if entry.kind != "dir"]
-    names = some((package.name for package in packages), limit=7)
-    return f"{counted(len(sizes), 'file')}, {human_size(sum(sizes))} in {names}"
+    files = 0
+    size = 0
+    for package in packages:
+        for path in package.paths:
+            entry = plan.placements[path].entry
+            if entry.kind != "dir":
+                files += 1
+                size += entry.size
+    names = some([package.name for package in packages], limit=7)
+    return f"{counted(files, 'file')}, {human_size(size)} in {names}"

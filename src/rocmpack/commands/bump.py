@@ -18,8 +18,9 @@ from rocmpack.plan.planner import Plan, make_plan
 from rocmpack.recipe.schema import Recipe
 from rocmpack.repo.atomic import write_files
 from rocmpack.repo.output import STAMPS
-from rocmpack.repo.published import files_in, followed, written_in
+from rocmpack.repo.published import followed
 from rocmpack.repo.workspace import Workspace
+from rocmpack.repo.written import files_in, written_in
 from rocmpack.report.changes import Changes, compare
 from rocmpack.staging.edited import with_edit_facts
 from rocmpack.system.relations import Version

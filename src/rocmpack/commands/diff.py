@@ -11,16 +11,10 @@ from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan
 from rocmpack.render.files import render_builds
 from rocmpack.render.record import Record, record_of
-from rocmpack.repo.published import (
-    BUILD_FILES,
-    clone_directories,
-    files_in,
-    published_in,
-    record_at,
-    record_of_clones,
-    written_in,
-)
+from rocmpack.repo.clones import clone_directories, published_in, record_of_clones
+from rocmpack.repo.published import record_at
 from rocmpack.repo.workspace import Workspace
+from rocmpack.repo.written import BUILD_FILES, files_in, written_in
 from rocmpack.report.changes import Changes, compare
 
 
@@ -43,8 +37,9 @@ def diff(workspace: Workspace, plan: Plan, reference: str) -> Comparison | None:
         before = record_at(workspace.root, plan.recipe.name, reference)
     if before is None:
         return None
-    upgrade = Upgrade(before, record_of(plan, render_builds(plan)))
-    return Comparison(compare(before, upgrade.after), judge_upgrade(upgrade, plan))
+    after = record_of(plan, render_builds(plan))
+    findings = judge_upgrade(Upgrade(before, after), plan)
+    return Comparison(compare(before, after), findings)
 
 
 def judge_upgrade(
@@ -66,8 +61,10 @@ def _record_of_file(path: Path) -> Record:
     if path.name == "PKGBUILD":
         path = path.with_name(".SRCINFO")
     name = path.name if path.suffix == ".spec" else ".SRCINFO"
-    if path.is_file() and (record := written_in({name: path.read_bytes()})):
-        return record
+    if path.is_file():
+        record = written_in({name: path.read_bytes()})
+        if record:
+            return record
     hint = "name a .SRCINFO, as makepkg --printsrcinfo writes it, a clone or a commit"
     raise RocmpackError(f"{path} does not give a package's name and version", hint)
 
@@ -76,7 +73,8 @@ def _record_of_directory(workspace: Workspace, plan: Plan, directory: Path) -> R
     clones = [directory]
     if not files_in(directory, *BUILD_FILES):
         clones = list(clone_directories(directory, plan).values())
-    if record := record_of_clones(workspace, plan.recipe.name, map(published_in, clones)):
+    published = [published_in(clone) for clone in clones]
+    if record := record_of_clones(published, workspace.out(plan.recipe.name)):
         return record
     hint = "name a clone that has a .SRCINFO or a spec in its last commit"
     raise RocmpackError(f"nothing is published in {directory}", hint)

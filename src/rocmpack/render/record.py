@@ -6,7 +6,7 @@ those that users have. So a new field needs a default.
 
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from rocmpack.gpu.kernels import kernels_in
 from rocmpack.gpu.support import by_library, gpus_by_library, working_gpus
 from rocmpack.lock.published import Earlier
 from rocmpack.messages import printable
+from rocmpack.plan.draft import Placement
+from rocmpack.plan.edits import Edit
 from rocmpack.plan.host import LICENCES
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import PackageFormat
@@ -149,26 +151,30 @@ def record_of(plan: Plan, rendered: Mapping[str, Files]) -> Record:
 
 
 def builds_of(plan: Plan, rendered: Mapping[str, Files]) -> dict[str, Built]:
-    return {
-        pkgbase: Built(str(build.version), list(build.packages), essence_of(rendered[pkgbase]))
-        for pkgbase, build in plan.builds.items()
-    }
+    builds = {}
+    for pkgbase, build in plan.builds.items():
+        essence = essence_of(rendered[pkgbase])
+        builds[pkgbase] = Built(str(build.version), list(build.packages), essence)
+    return builds
 
 
 def essence_of(files: Files) -> dict[PackageFormat, str]:
     """The local sources count through their checksums."""
     texts: dict[PackageFormat, bytes] = defaultdict(bytes)
     for name in sorted(files):
-        if name == "PKGBUILD" or name.endswith((".install", ".spec")):
-            text = _INESSENTIAL.sub(b"", files[name].replace(b"\r\n", b"\n"))
-            texts["rpm" if name.endswith(".spec") else "arch"] += text
+        content = files[name].replace(b"\r\n", b"\n")
+        if name.endswith(".spec"):
+            texts["rpm"] += _INESSENTIAL.sub(b"", content)
+        elif name == "PKGBUILD" or name.endswith(".install"):
+            texts["arch"] += _INESSENTIAL.sub(b"", content)
     return {package_format: _digest(text) for package_format, text in texts.items()}
 
 
 def without_version(item: str, version: Version) -> str:
     """Every bump changes that."""
     series = ".".join(version.version.split(".")[:2])
-    item = item.replace(str(version), "{version}-{pkgrel}").replace(version.version, "{version}")
+    item = item.replace(str(version), "{version}-{pkgrel}")
+    item = item.replace(version.version, "{version}")
     return re.sub(rf"(?<=[a-z]){re.escape(series)}(?=-|$)", "{series}", item)
 
 
@@ -193,22 +199,26 @@ def _items(key: str, value: str | Sequence[str], version: Version) -> list[str]:
     if key == "name":
         return items
     if key == "conflicts":  # those with each of AMD's releases are the same in every version
-        fixed = set(amds_releases(parse_release(version.version))) - {"rocm-core"}
+        release = parse_release(version.version)
+        fixed = set(amds_releases(release)) - {"rocm-core"}
         items = [item for item in items if item not in fixed]
     items = [without_version(item, version) for item in items if item]
-    return list(map(_digest, items)) if key.startswith("script") else items
+    if key.startswith("script"):
+        return [_digest(text) for text in items]
+    return items
 
 
 def _payload(plan: Plan) -> Payload:
     kernels = kernels_in(plan.tree)
     gpus = list(working_gpus(kernels))
     packages = plan.packages.values()
-    sizes = Counter(download=sum(pin.size for pin in plan.sources), runtime=0, devel=0)
-    package_sizes = Counter(dict.fromkeys(plan.packages, 0))
-    for placement in plan.placements.values():
-        if size := placement.entry.size:
-            sizes[placement.role] += size
-            package_sizes[placement.package] += size
+    required_sonames: set[str] = set()
+    licences: set[str] = set()
+    for package in packages:
+        required_sonames.update(package.needs.sonames)
+        licences.update(package.licences)
+    sizes, package_sizes = _sizes(plan)
+    hashes = sorted(pin.sha256 for pin in plan.lock.pins.archives)
     return Payload(
         format=plan.lock.pins.main.format,
         kinds={package.name: package.kind for package in packages},
@@ -220,12 +230,12 @@ def _payload(plan: Plan) -> Payload:
         sonames=dict(_public_sonames(plan)),
         programs=dict(_programs(plan)),
         dependencies=list(_dependencies(plan)),
-        required_sonames=sorted({name for package in packages for name in package.needs.sonames}),
-        licences=sorted({term for package in packages for term in package.licences}),
-        sizes=dict(sizes),
-        package_sizes=dict(package_sizes),
+        required_sonames=sorted(required_sonames),
+        licences=sorted(licences),
+        sizes=sizes,
+        package_sizes=package_sizes,
         downloads={gpu: plan.download_for(gpu) for gpu in gpus},
-        pinned=_digest(sorted(pin.sha256 for pin in plan.lock.pins.archives)),
+        pinned=_digest(hashes),
         archives={pin.stem: pin.sha256[:16] for pin in plan.sources},
         archive_licences=sorted({pin.licence for pin in plan.sources}),
         licence_texts=dict(_licence_texts(plan)),
@@ -234,10 +244,23 @@ def _payload(plan: Plan) -> Payload:
     )
 
 
+def _sizes(plan: Plan) -> tuple[dict[str, int], dict[str, int]]:
+    """By role, beside the download's, and by package."""
+    download = sum(pin.size for pin in plan.sources)
+    by_role = {"download": download, "runtime": 0, "devel": 0}
+    by_package = dict.fromkeys(plan.packages, 0)
+    for placement in plan.placements.values():
+        if size := placement.entry.size:
+            by_role[placement.role] += size
+            by_package[placement.package] += size
+    return by_role, by_package
+
+
 def _public_sonames(plan: Plan) -> Iterator[tuple[str, str]]:
     for path, library in library_names(plan.tree):
         if parent(path) in plan.loader_directories:
-            yield printable(soname_of(library)), plan.placements[library.path].package
+            package = plan.placements[library.path].package
+            yield printable(soname_of(library)), package
 
 
 def _programs(plan: Plan) -> Iterator[tuple[str, str]]:
@@ -258,23 +281,30 @@ def _listing(plan: Plan) -> dict[str, dict[str, str]]:
     listing: dict[str, dict[str, str]] = defaultdict(dict)
     for path in sorted(plan.placements.keys() - filled):
         placed = plan.placements[path]
-        if placed.entry.kind == "file":
-            making = f"{placed.entry.mode:o}"
-            if placed.content or path in edits or not path.endswith(placed.source):
-                making += " " + _digest((placed.source, placed.content, edits.get(path)))
-        else:
-            making = (
-                DIRECTORY if placed.entry.kind == "dir" else LINK + printable(placed.entry.target)
-            )
-        heading = f"{placed.package} {placed.role} {stems.get(placed.archive, '')}"
-        listing[heading][shown(path)] = making
+        archive = stems.get(placed.archive, "")
+        heading = f"{placed.package} {placed.role} {archive}"
+        listing[heading][shown(path)] = _making(placed, edits.get(path))
     return dict(listing)
+
+
+def _making(placed: Placement, edits: list[Edit] | None) -> str:
+    entry = placed.entry
+    if entry.kind == "dir":
+        return DIRECTORY
+    if entry.kind == "link":
+        return LINK + printable(entry.target)
+    is_moved = not entry.path.endswith(placed.source)
+    if placed.content or edits or is_moved:
+        origin = _digest((placed.source, placed.content, edits))
+        return f"{entry.mode:o} {origin}"
+    return f"{entry.mode:o}"
 
 
 def _dependencies(plan: Plan) -> Iterator[str]:
     for package in plan.packages.values():
         if package.kind in _MARKS:
-            for name in (*distro_depends(plan, package.needs), *package.needs.sonames):
+            names = [*distro_depends(plan, package.needs), *package.needs.sonames]
+            for name in names:
                 yield name + _MARKS[package.kind]
 
 
@@ -292,8 +322,11 @@ def _scripts(plan: Plan) -> Iterator[tuple[str, str]]:
     release = plan.release
     code = f"{release.major}{release.minor:02}{release.patch:02}"
     for pin in plan.sources:
-        if pin.script:
-            build = re.split(r"[.~]", pin.build)[0]
-            any_number = "|".join(map(re.escape, (str(release), release.series, code, build)))
-            script = plan.lock.scripts[pin.name]
-            yield pin.stem, _digest(re.sub(rf"(?<=[-_ ])({any_number})(?!\d)", "", script))
+        if not pin.script:
+            continue
+        build, *_ = re.split(r"[.~]", pin.build)
+        numbers = [str(release), release.series, code, build]
+        any_number = "|".join(re.escape(number) for number in numbers)
+        script = plan.lock.scripts[pin.name]
+        script = re.sub(rf"(?<=[-_ ])({any_number})(?!\d)", "", script)
+        yield pin.stem, _digest(script)

@@ -29,8 +29,11 @@ def checkout_of(workspace: Workspace, plan: Plan) -> Checkout:
     outputs = []
     for pkgbase, rendered in render_builds(plan).items():
         out = workspace.out(pkgbase)
-        paths = [out / name for name in {*rendered, *stamped_files(out)}]
-        found = {path.name: path.read_bytes() for path in paths if path.is_file()}
+        found = {}
+        for name in {*rendered, *stamped_files(out)}:
+            path = out / name
+            if path.is_file():
+                found[name] = path.read_bytes()
         outputs.append(Output(pkgbase, rendered, found, read_stamps(out)))
     return Checkout(
         plan.recipe,
@@ -84,7 +87,8 @@ def write_stamped(
     stamps = {name: stamp_of(content) for name, content in wanted.items()}
     if inputs:
         stamps[INPUTS] = inputs
-    wanted[STAMPS] = "".join(f"{stamps[name]}  {name}\n" for name in sorted(stamps)).encode()
+    lines = [f"{stamps[name]}  {name}\n" for name in sorted(stamps)]
+    wanted[STAMPS] = "".join(lines).encode()
     former = [name for name in stamped_files(directory) if name not in theirs]
     return write_own(directory, wanted, is_own, former)
 
@@ -112,34 +116,41 @@ def retire(directory: Path, generated: Iterable[str]) -> list[Path]:
 
 def _shared_prefix(workspace: Workspace, plan: Plan) -> str:
     """The other recipe whose own prefix is this one's, or lies in it or around it."""
+    if not plan.recipe.prefix:
+        return ""
     ours = plan.recipe.prefix_at(plan.release)
-    for name in workspace.names() if plan.recipe.prefix else ():
-        with suppress(RocmpackError, OSError):  # a broken recipe is reported in its own turn
-            other = workspace.recipe(name)
-            pins = workspace.pins(name)
-            theirs = other.prefix_at(parse_release(pins.release)) if pins else other.prefix
-            if (
-                name != plan.recipe.name
-                and theirs
-                and (within(ours, theirs) or within(theirs, ours))
-            ):
-                return other.path
+    for other in _other_recipes(workspace, plan):
+        theirs = other.prefix
+        with suppress(RocmpackError):
+            if pins := workspace.pins(other.name):
+                theirs = other.prefix_at(parse_release(pins.release))
+        if other.prefix and (within(ours, theirs) or within(theirs, ours)):
+            return other.path
     return ""
+
+
+def _other_recipes(workspace: Workspace, plan: Plan) -> list[Recipe]:
+    others = []
+    for name in workspace.names():
+        if name != plan.recipe.name:
+            with suppress(RocmpackError, OSError):  # a broken one is reported in its own turn
+                others.append(workspace.recipe(name))
+    return others
 
 
 def _shared_names(workspace: Workspace, plan: Plan) -> dict[str, str]:
     """The plan's package names that another recipe gives too, with that recipe's path."""
     ours = _package_names(plan)
-    shared: dict[str, str] = {}
-    for name in workspace.names():
-        if name == plan.recipe.name:
+    shared = {}
+    for other in _other_recipes(workspace, plan):
+        if not _may_give(other, ours):
             continue
-        with suppress(RocmpackError, OSError):  # a broken recipe is reported in its own turn
-            other = workspace.recipe(name)
-            if _may_give(other, ours):
-                lock = workspace.lock(name)
-                theirs = _package_names(make_plan(other, lock)) if lock else {name}
-                shared |= dict.fromkeys(sorted(ours & theirs), other.path)
+        theirs = {other.name}
+        with suppress(RocmpackError, OSError):
+            if lock := workspace.lock(other.name):
+                theirs = _package_names(make_plan(other, lock))
+        for name in sorted(ours & theirs):
+            shared[name] = other.path
     return shared
 
 

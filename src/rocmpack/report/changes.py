@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 
 from msgspec import Struct, structs
 
 from rocmpack.gpu.targets import in_order
 from rocmpack.plan.host import LICENCES
 from rocmpack.render.record import DIRECTORY, Fields, Payload, Record
-from rocmpack.system.relations import Relation, is_soname
+from rocmpack.system.relations import Relation, Version, is_soname
 from rocmpack.tree.entry import is_licence_text, library_stem
 from rocmpack.tree.paths import basename
 
@@ -78,10 +79,11 @@ def compare(before: Record, after: Record) -> Changes:
     sonames, changed_sonames = _soname_changes(old, new)
     gpus = _gpu_delta(old.gpus, new.gpus)
     gpu_targets = _gpus_by_library(old, new)
-    moved_libraries = _moved_libraries(old, new)
+    paths = _delta(old.files, new.files)
+    moved_libraries = _moved_libraries(new, paths)
     builds = _build_changes(before, after)
     names = partial(_name_changes, before.fields, after.fields)
-    is_same_release = before.version.rpartition("-")[0] == after.version.rpartition("-")[0]
+    is_same_release = Version.parse(before.version).version == Version.parse(after.version).version
     return Changes(
         recipe=after.recipe,
         version=Pair(before.version, after.version),
@@ -99,7 +101,7 @@ def compare(before: Record, after: Record) -> Changes:
         moved_libraries=moved_libraries,
         programs=_delta(old.programs, new.programs),
         left_runtime=_left_runtime(before, after),
-        lost_files=_lost_files(old, new, moved_libraries),
+        lost_files=_lost_files(old, new, paths, moved_libraries),
         files=_file_changes(old, new),
         moved=_moved_files(old, new),
         moved_to_runtime=_moved_to("runtime", old, new),
@@ -140,8 +142,13 @@ def _comparable(before: Record, after: Record) -> tuple[Payload, Payload, list[s
 def _build_changes(before: Record, after: Record) -> dict[str, Pair]:
     old = {pkgbase: build.version for pkgbase, build in before.builds.items()}
     new = {pkgbase: build.version for pkgbase, build in after.builds.items()}
-    changed = after.changed_since(before) + [pkgbase for pkgbase in old if pkgbase not in new]
-    return {pkgbase: Pair(old.get(pkgbase, ""), new.get(pkgbase, "")) for pkgbase in changed}
+    changes = {}
+    for pkgbase in after.changed_since(before):
+        changes[pkgbase] = Pair(old.get(pkgbase, ""), new[pkgbase])
+    for pkgbase in old:
+        if pkgbase not in new:
+            changes[pkgbase] = Pair(old[pkgbase], "")
+    return changes
 
 
 def _delta(old: Iterable[str], new: Iterable[str]) -> Delta:
@@ -152,12 +159,18 @@ def _delta(old: Iterable[str], new: Iterable[str]) -> Delta:
 
 def _keyed_delta(old: Mapping[str, object], new: Mapping[str, object]) -> Delta:
     """It also tells which keys have another value."""
-    changed = sorted(key for key in old.keys() & new.keys() if old[key] != new[key])
-    return structs.replace(_delta(old, new), changed=changed)
+    change = _delta(old, new)
+    for key in sorted(old):
+        if key in new and old[key] != new[key]:
+            change.changed.append(key)
+    return change
 
 
 def _side_by_side(old: dict[str, int], new: dict[str, int]) -> dict[str, tuple[int, int]]:
-    return {name: (old.get(name, 0), new.get(name, 0)) for name in new | old}
+    sizes = {}
+    for name in new | old:
+        sizes[name] = old.get(name, 0), new.get(name, 0)
+    return sizes
 
 
 def _soname_changes(old: Payload, new: Payload) -> tuple[Delta, list[Pair]]:
@@ -165,25 +178,30 @@ def _soname_changes(old: Payload, new: Payload) -> tuple[Delta, list[Pair]]:
     change = _delta(old.sonames, new.sonames)
     come = defaultdict(list)
     for soname in change.added:
-        come[library_stem(soname) or soname].append(soname)
+        stem = library_stem(soname) or soname
+        come[stem].append(soname)
     removed = []
     changed = []
     for soname in change.removed:
-        if successors := come.pop(library_stem(soname), None):
+        successors = come.pop(library_stem(soname), None)
+        if successors:
             changed.append(Pair(soname, " ".join(successors)))
         else:
             removed.append(soname)
-    added = [soname for soname in change.added if (library_stem(soname) or soname) in come]
+    added = sorted(chain.from_iterable(come.values()))
     return Delta(added, removed), changed
 
 
 def _left_runtime(before: Record, after: Record) -> list[str]:
-    if not (before.payload and after.payload):
+    old, new = before.payload, after.payload
+    if not old or not new:
         return []
-    was_in = _holders(before.fields, before.payload)
-    is_in = _holders(after.fields, after.payload)
-    had = {name for name, package in was_in.items() if package in before.payload.runtime}
-    return sorted(name for name in had & is_in.keys() if is_in[name] not in after.payload.runtime)
+    was_in = _holders(before.fields, old)
+    left = []
+    for name, package in _holders(after.fields, new).items():
+        if was_in.get(name) in old.runtime and package not in new.runtime:
+            left.append(name)
+    return sorted(left)
 
 
 def _holders(fields: Fields, payload: Payload) -> dict[str, str]:
@@ -197,13 +215,17 @@ def _holders(fields: Fields, payload: Payload) -> dict[str, str]:
 
 def _gpu_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
     change = _delta(old, new)
-    return Delta(list(in_order(change.added)), list(in_order(change.removed)))
+    gained = in_order(change.added)
+    lost = in_order(change.removed)
+    return Delta(list(gained), list(lost))
 
 
 def _gpus_by_library(old: Payload, new: Payload) -> dict[str, Delta]:
     changes = {}
     for name in sorted(old.library_gpus | new.library_gpus):
-        if change := _gpu_delta(old.library_gpus.get(name, ()), new.library_gpus.get(name, ())):
+        before = old.library_gpus.get(name, ())
+        after = new.library_gpus.get(name, ())
+        if change := _gpu_delta(before, after):
             changes[name] = change
     return changes
 
@@ -222,27 +244,34 @@ def _beyond(
     return changes
 
 
-def _moved_libraries(old: Payload, new: Payload) -> list[Pair]:
+def _moved_libraries(new: Payload, paths: Delta) -> list[Pair]:
     """The loader finds a public one wherever it is."""
-    come = {basename(path): path for path in sorted(new.files.keys() - old.files.keys())}
-    public = set(map(library_stem, new.sonames))
+    come = {basename(path): path for path in paths.added}
+    public = {library_stem(soname) for soname in new.sonames}
     moved = []
-    for path in sorted(old.files.keys() - new.files.keys()):
+    for path in paths.removed:
         name = basename(path)
-        if is_soname(name) and name in come and library_stem(name) not in public:
+        is_private = is_soname(name) and library_stem(name) not in public
+        if is_private and name in come:
             moved.append(Pair(path, come[name]))
     return moved
 
 
-def _lost_files(old: Payload, new: Payload, moved_libraries: list[Pair]) -> list[str]:
+def _lost_files(old: Payload, new: Payload, paths: Delta, moves: list[Pair]) -> list[str]:
     """In another release, a path with other version numbers in it stands for the same file."""
-    gone = old.files.keys() - new.files.keys() - {pair.old for pair in moved_libraries}
+    moved = {pair.old for pair in moves}
+    renumbered = set()
     if old.pinned != new.pinned:
-        come = {_NUMBERS.sub("", path) for path in new.files.keys() - old.files.keys()}
-        gone = {path for path in gone if _NUMBERS.sub("", path) not in come}
-    # The copies of licence texts go by their package's name.
-    gone = {path for path in gone if not path.startswith(LICENCES)}
-    return sorted(path for path in gone if old.files[path].making != DIRECTORY)
+        renumbered = {_NUMBERS.sub("", path) for path in paths.added}
+    lost = []
+    for path in paths.removed:
+        if path.startswith(LICENCES):  # the copies go by their package's name
+            continue
+        if path in moved or old.files[path].making == DIRECTORY:
+            continue
+        if _NUMBERS.sub("", path) not in renumbered:
+            lost.append(path)
+    return lost
 
 
 def _file_changes(old: Payload, new: Payload) -> Delta:
@@ -258,21 +287,29 @@ def _moved_files(old: Payload, new: Payload) -> dict[str, list[str]]:
     """The files that are in another package, by that package."""
     moved = defaultdict(list)
     for path, file in sorted(new.files.items()):
-        if old.files.get(path, file).package != file.package:
+        was = old.files.get(path, file)
+        if was.package != file.package:
             moved[file.package].append(path)
     return dict(moved)
 
 
 def _moved_to(role: str, old: Payload, new: Payload) -> list[str]:
-    now = [path for path, file in new.files.items() if file.role == role]
-    return sorted(path for path in now if path in old.files and old.files[path].role != role)
+    moved = []
+    for path, file in new.files.items():
+        was = old.files.get(path, file)
+        if file.role == role and was.role != role:
+            moved.append(path)
+    return sorted(moved)
 
 
 def _archive_changes(
     old: Payload, new: Payload, renamed: Mapping[str, str], is_same_release: bool
 ) -> Delta:
-    before = {stem: pin for stem, pin in old.archives.items() if stem not in renamed}
-    after = {stem: pin for stem, pin in new.archives.items() if stem not in renamed.values()}
+    before = dict(old.archives)
+    after = dict(new.archives)
+    for old_stem, new_stem in renamed.items():
+        del before[old_stem]
+        del after[new_stem]
     if not is_same_release or old.format != new.format:
         return _delta(before, after)  # every hash differs, so only the names tell anything
     return _keyed_delta(before, after)
@@ -295,8 +332,11 @@ def _holdings(record: Payload, unless_in: Payload) -> dict[str, set[str]]:
     """The files of each archive that the other side lacks. A library goes by its stem."""
     holdings = defaultdict(set)
     for path, file in record.files.items():
-        if file.archive and file.archive not in unless_in.archives and not is_licence_text(path):
-            holdings[file.archive].add(library_stem(basename(path)) or path)
+        if not file.archive or file.archive in unless_in.archives:
+            continue
+        if not is_licence_text(path):
+            stem = library_stem(basename(path))
+            holdings[file.archive].add(stem or path)
     return holdings
 
 
@@ -305,9 +345,10 @@ def _field_changes(old: Fields, new: Fields) -> dict[str, dict[str, Delta]]:
     for package in sorted(old | new):
         before = old.get(package, {})
         after = new.get(package, {})
-        # A .SRCINFO tells only some of the keys.
-        for key in sorted(before.keys() & after.keys() or before | after):
-            if change := _delta(before.get(key, ()), after.get(key, ())):
+        common = before.keys() & after.keys()  # a .SRCINFO tells only some of the keys
+        for key in sorted(common or before | after):
+            change = _delta(before.get(key, ()), after.get(key, ()))
+            if change:
                 changes[package][key] = change
     return dict(changes)
 
@@ -317,14 +358,16 @@ def _name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
 
     They are in the order of the keys, so that a short list starts with those of the first.
     """
-    added = []
-    removed = []
+    added: list[str] = []
+    removed: list[str] = []
     for key in keys:
-        if _has(old, key) and _has(new, key):
-            change = _delta(_outside_names(old, key), _outside_names(new, key))
-            added += change.added
-            removed += change.removed
-    return Delta(list(dict.fromkeys(added)), list(dict.fromkeys(removed)))
+        if not _has(old, key) or not _has(new, key):
+            continue
+        before = _outside_names(old, key)
+        after = _outside_names(new, key)
+        added += sorted(after.difference(before, added))
+        removed += sorted(before.difference(after, removed))
+    return Delta(added, removed)
 
 
 def _has(fields: Fields, key: str) -> bool:
@@ -334,10 +377,14 @@ def _has(fields: Fields, key: str) -> bool:
 def _outside_names(fields: Fields, key: str) -> set[str]:
     """Siblings, sonames and paths are told of elsewhere."""
     siblings = {*fields, *_values(fields, "rpm.name")}
-    names = {Relation.parse(value).name for value in _values(fields, key)} - siblings
-    if key != "rpm.requires":
-        return names
-    return {name for name in names if not is_soname(name.partition("(")[0]) and name[0] != "/"}
+    names = set()
+    for value in _values(fields, key):
+        name = Relation.parse(value).name
+        capability, _, _ = name.partition("(")
+        is_a_file = is_soname(capability) or name.startswith("/")
+        if not (is_a_file and key == "rpm.requires"):
+            names.add(name)
+    return names - siblings
 
 
 def _values(fields: Fields, key: str) -> Iterable[str]:

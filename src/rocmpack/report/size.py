@@ -58,6 +58,7 @@ def sizes_of(plan: Plan, gfx: tuple[str, ...]) -> Sizes:
         roles[placement.role] += size
         targets.update(_bytes_by_target(placement.entry))
     targets[SHARED] = roles.total() - targets.total()
+    gpus = working_gpus(kernels_in(plan.tree))
     return Sizes(
         total=roles.total(),
         components=_largest_first(components),
@@ -66,22 +67,27 @@ def sizes_of(plan: Plan, gfx: tuple[str, ...]) -> Sizes:
         saving=_saving(plan, gfx) if gfx else None,
         packages={name: packages[name] for name in plan.packages},
         download=sum(pin.size for pin in plan.sources),
-        downloads={gpu: plan.download_for(gpu) for gpu in working_gpus(kernels_in(plan.tree))},
+        downloads={gpu: plan.download_for(gpu) for gpu in gpus},
     )
 
 
 def _component(plan: Plan, placement: Placement) -> str:
     if not placement.archive:
         return "generated"
-    if not plan.lock.pins.source_of(placement.archive).is_bare_tree:
+    source = plan.lock.pins.source_of(placement.archive)
+    if not source.is_bare_tree:
         return component_of(placement.archive)
-    return "licence texts" if placement.copy_of else component_at(placement.entry)
+    if placement.copy_of:
+        return "licence texts"
+    return _component_at(placement.entry)
 
 
 def _bytes_by_target(entry: Entry) -> dict[str, int]:
     if entry.elf is None or not entry.elf.gpu_code:
         served = data_targets(entry.path)
-        return dict.fromkeys(served, entry.size) if len(served) == 1 else {}
+        if len(served) != 1:
+            return {}
+        return dict.fromkeys(served, entry.size)
     code_size = sum(size for _, size in entry.elf.gpu_code)
     # Rounding can make the parts exceed the whole.
     share = entry.size / code_size if code_size > entry.size else 1
@@ -118,11 +124,12 @@ def chart(sizes: Sizes, block: str) -> Iterator[str]:
     for title, table in tables.items():
         yield f"\nBy {title}"
         yield from _rows(table, sizes.total, block)
-    if min(sizes.downloads.values(), default=sizes.download) < sizes.download:
-        yield f"\nDownload: {human_size(sizes.download)} in all, and for a user of each GPU"
+    whole = human_size(sizes.download)
+    if any(share < sizes.download for share in sizes.downloads.values()):
+        yield f"\nDownload: {whole} in all, and for a user of each GPU"
         yield from _rows(sizes.downloads, sizes.download, block)
     else:
-        yield f"\nDownload: {human_size(sizes.download)}, for a user of any GPU"
+        yield f"\nDownload: {whole}, for a user of any GPU"
     if saving := sizes.saving:
         gfx = ", ".join(saving.gfx)
         yield f"\nKeeping only {gfx} would save {human_size(saving.data)} of data files,"
@@ -144,14 +151,17 @@ def _rows(table: dict[str, int], total: int, block: str) -> Iterator[str]:
     for name, size in table.items():
         bar = block * round(_BAR_WIDTH * size / largest)
         share = size / (total or 1)
-        yield f"  {printable(name):<{width}} {human_size(size):>7} {share:>4.0%}  {bar}".rstrip()
+        label = printable(name).ljust(width)
+        amount = human_size(size)
+        yield f"  {label} {amount:>7} {share:>4.0%}  {bar}".rstrip()
 
 
-def component_at(entry: Entry) -> str:
+def _component_at(entry: Entry) -> str:
     """A file's component as its path suggests, for a tarball, which does not say."""
     stem = data_owner(entry.path) or library_stem(basename(entry.path))
     if library := libraries().libraries.get(stem):
         return library.rpm
     shared = _SHARED.match(entry.path)
-    name = entry.path[shared.end() if shared else 1 :].partition("/")[0]
+    start = shared.end() if shared else 1
+    name, _, _ = entry.path[start:].partition("/")
     return _ENDING.sub("", name).removeprefix("lib") or name
