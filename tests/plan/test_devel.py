@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from rpmkit import Rpm, executable, library, program
+from rpmkit import File, Rpm, executable, library, program
+from support.building import INSTALL, KINDS, bump_and_build, installed, staged
 from support.needing import need
 from support.plans import declared, files_of, plan_of
 from support.project import FORMATS, LICENCE, clean_environment
@@ -301,3 +302,24 @@ def test_amdsmi_imports_from_the_directory_of_each_python(project, site):
     sandbox = ["bwrap", "--ro-bind", "/", "/", "--ro-bind", root / "opt", "/opt"]
     command = [*sandbox, sys.executable, "-IS", "-c", script]
     assert subprocess.check_output(command, env=clean_environment(), text=True) == "42 None\n"
+
+
+# Through the real builders
+
+
+@pytest.mark.slow
+def test_both_builds_mend_what_stage_mends(project):
+    files = component("rocx") | component("fftw3") | pc("x", STAGE)
+    files["share/amd_smi/amdsmi/__init__.py"] = ""
+    files["bin/tool"] = executable("#!/bin/sh\r\nexit 0\r\n")
+    files["lib/private/librocp.so.1"] = library("librocp.so.1")
+    files["lib/librocy.so.1"] = File(library("librocy.so.1", ["librocp.so.1"]).data, 0o100600)
+    project.bump(files)
+    build = bump_and_build(project, "6.1")
+    expected = staged(project, project.base / "staged", "--devel")
+    assert "usr/lib/python3.15/site-packages/trial-bin.pth" in expected
+    for kind in KINDS:
+        root = project.base / f"root-{kind}"
+        INSTALL[kind](root, *build.packages[kind])
+        assert installed(root) == expected
+        assert (root / "opt/rocm/lib/librocy.so.1").stat().st_mode & 0o777 == 0o644
