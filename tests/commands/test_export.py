@@ -203,6 +203,33 @@ def test_published_package_that_the_lock_never_knew_stops_the_export(project, ta
         assert "replaces = trial-" in (clone / ".SRCINFO").read_text()
 
 
+def test_what_else_is_staged_stays_out_of_the_commit(project, clone):
+    (clone / "private").write_text("mine")
+    project.git("-C", clone, "add", "private")
+    export_and_commit(project, clone)
+    drop_extras(project)
+    export_and_commit(project, clone)
+    assert committed(project, clone) == ALWAYS
+    assert project.git("-C", clone, "status", "--porcelain") == "A  private\n"
+
+
+@pytest.mark.parametrize(("first", "second"), [("arch", "rpm"), ("rpm", "arch")])
+def test_clone_of_the_other_format_is_refused(project, clone, first, second):
+    export_and_commit(project, clone, "--format", first)
+    assert f"pass --format {first}" in refused(project, clone, "--format", second)
+
+
+def test_losses_are_told_after_a_fix_by_hand_in_the_clone(project, clone):
+    project.commit()
+    export_and_commit(project, clone)
+    commit_in(project, clone, {"PKGBUILD": (clone / "PKGBUILD").read_text() + "true\n"})
+    project.publish(of_release("6.2", "part", {"share/b": "b"}), release="6.2")
+    project.run("bump", "6.2")
+    said = project.run("export", clone).stderr
+    assert "files gone share/a" in " ".join(said.split())
+    assert "PKGBUILD.orig" in said
+
+
 def test_new_maintainer_needs_no_higher_version(project, clone):
     export_and_commit(project, clone)
     project.write_recipe(["part"], EXTRAS, top='maintainer = "Another"')

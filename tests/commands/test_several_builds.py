@@ -172,3 +172,19 @@ def test_size_and_summary_show_what_each_gpus_user_downloads(split):
     split.commit()
     for command in ("size", "diff"):
         assert re.search(r"Download.*\s+(.* )?gfx90a +1\d kB", split.run(command).stdout)
+
+
+def test_ordinary_bump_leaves_nothing_to_remember(split):
+    split.commit()
+    publish(split, "6.2", {"gfx90a": 1, "gfx942": 1})
+    split.run("bump", "6.2")
+    assert "earlier" not in split.pins
+    assert f"conflicts = {GFX90A}" not in (split.out / ".SRCINFO").read_text()
+
+
+def test_diff_finds_kernels_that_leave_the_host(split):
+    split.write_recipe(["top"])
+    split.run("render")
+    split.commit()
+    split.write_recipe(["top"], SPLIT)
+    assert "error[kernels-leave-host]" in split.run("diff", status=1).stdout

@@ -421,3 +421,20 @@ def test_what_is_no_package_is_refused(project):
     assert "nothing is published in ../empty" in project.refused("diff", "../empty")
     assert "there is no ../absent" in project.refused("diff", "../absent")
     assert "name and version" in project.refused("diff", "recipes/trial-bin.toml")
+
+
+def test_new_prefix_leads_the_losses(project):
+    project.bump({"share/a": ""})
+    project.commit()
+    project.write_recipe(["part"], top='prefix = "/opt/r/{version}"')
+    said = rows(project.run("diff").stdout)
+    assert said[1:3] == ["Lost", "all files moved /opt/rocm -> /opt/r/6.1.0"]
+
+
+def test_name_that_follows_the_series_is_the_same_name_and_is_shown_whole(project):
+    provides = '[rpm]\nprovides = ["base{series} = {version}"]'
+    update(project, {"part": LICENCE}, {"part": LICENCE}, provides)
+    assert not any(changes(project)["provides"].values())
+    project.write_recipe(["top"], provides.replace("base", "core"))
+    found = changes(project)["provides"]
+    assert (found["removed"], found["added"]) == (["base6.1"], ["core6.2"])

@@ -85,12 +85,19 @@ def _rows(plan: Plan, written: Sequence[str]) -> Iterator[tuple[str, str]]:
     yield "depends", ", ".join(depends) or "nothing"
     if targets := working_gpus(kernels_in(plan.tree)):
         yield "GPUs", shown(listed(targets))
-    places = written
-    if not console.is_set("verbose"):
-        places = ["/".join(path.split("/")[:2]) for path in written]
-    yield "wrote", ", ".join(dict.fromkeys(places)) or "nothing; all is up to date"
+    yield "wrote", ", ".join(_places(plan, written)) or "nothing; all is up to date"
     if copies := [path for path in written if path.endswith(".orig")]:
         yield "kept", ", ".join(copies)
+
+
+def _places(plan: Plan, written: Sequence[str]) -> list[str]:
+    places = []
+    for path in written:
+        top, name, *_ = path.split("/")
+        if top == "out" and name not in plan.builds:
+            continue  # a build that has ended
+        places.append(path if console.is_set("verbose") else f"{top}/{name}")
+    return list(dict.fromkeys(places))
 
 
 def _groups(plan: Plan) -> list[list[Package]]:
@@ -113,4 +120,6 @@ def _contents(plan: Plan, packages: Sequence[Package]) -> str:
                 files += 1
                 size += entry.size
     names = some([package.name for package in packages], limit=7)
+    if not files:
+        return f"no files in {names}"
     return f"{counted(files, 'file')}, {human_size(size)} in {names}"

@@ -6,13 +6,14 @@ from msgspec import Struct
 
 from rocmpack.lint.rule import Finding, Scope
 from rocmpack.lint.rules.published import Upgrade
-from rocmpack.lint.runner import check_waivers, run, unwaived
+from rocmpack.lint.runner import check_waivers, find_rule, run, unwaived
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.planner import Plan
+from rocmpack.plan.succession import remembering
 from rocmpack.render.files import render_builds
 from rocmpack.render.record import Record, record_of
 from rocmpack.repo.clones import clone_directories, published_in, record_of_clones
-from rocmpack.repo.published import record_at
+from rocmpack.repo.published import record_at, shipped_in
 from rocmpack.repo.workspace import Workspace
 from rocmpack.repo.written import BUILD_FILES, files_in, written_in
 from rocmpack.report.changes import Changes, compare
@@ -39,6 +40,7 @@ def diff(workspace: Workspace, plan: Plan, reference: str) -> Comparison | None:
         return None
     after = record_of(plan, render_builds(plan))
     findings = judge_upgrade(Upgrade(before, after), plan)
+    findings += _judge_kernels(before, plan)
     return Comparison(compare(before, after), findings)
 
 
@@ -49,6 +51,15 @@ def judge_upgrade(
     for scope in scopes:
         findings += run(scope, upgrade, plan.recipe.path)
     return unwaived(findings, plan.recipe, plan.release)
+
+
+def _judge_kernels(before: Record, plan: Plan) -> list[Finding]:
+    """`lint` finds this from the lock's memory, once there is a rendering to give it one."""
+    if len(plan.builds) == 1:
+        return []
+    successor = remembering(plan, shipped_in(before), ())
+    findings = find_rule("kernels-leave-host").findings(successor, plan.recipe.path)
+    return unwaived(list(findings), plan.recipe, plan.release)
 
 
 def _has_a_build(directory: Path) -> bool:

@@ -54,7 +54,9 @@ def export(
     out = workspace.out(plan.recipe.name)
     _refuse_wrong_place(workspace, plan, package_format, directory)
     clones = clone_directories(directory, plan)
-    published = {pkgbase: _claim(clone, pkgbase) for pkgbase, clone in clones.items()}
+    published = {
+        pkgbase: _claim(clone, pkgbase, package_format) for pkgbase, clone in clones.items()
+    }
     before = record_of_clones(published.values(), out)
 
     rendered = render_builds(plan, package_format)
@@ -114,7 +116,7 @@ def _is_one_clone(directory: Path, plan: Plan, package_format: PackageFormat) ->
     return last_part.removesuffix(".git") in plan.builds
 
 
-def _claim(clone: Path, pkgbase: str) -> Files:
+def _claim(clone: Path, pkgbase: str, package_format: PackageFormat) -> Files:
     """Be the one writer in this package's clone. Returns what it has published."""
     with transaction() as journal:
         journal.claim(clone)
@@ -124,7 +126,12 @@ def _claim(clone: Path, pkgbase: str) -> Files:
         if name and name != pkgbase:
             message = f"{clone} holds the package {name}, and the recipe gives {pkgbase}"
             raise RocmpackError(message, "name the clone of this package; the AUR has one for each")
-    if pkgbase_in(published) and not written_in(published):
+    written = written_in(published)
+    if written and package_format not in written.builds[pkgbase].essence:
+        other = "rpm" if package_format == "arch" else "arch"
+        message = f"{clone} has published {pkgbase} in the format {other}, not {package_format}"
+        raise RocmpackError(message, f"pass --format {other}, or name another clone")
+    if pkgbase_in(published) and not written:
         message = f"the version that {clone} has published cannot be read"
         raise RocmpackError(message, "commit a .SRCINFO there, or a spec with a plain Version")
     return published

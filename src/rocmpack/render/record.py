@@ -112,6 +112,10 @@ class Record(Struct, frozen=True, omit_defaults=True):
     def version(self) -> str:
         return (self.builds.get(self.recipe) or next(iter(self.builds.values()))).version
 
+    @property
+    def release(self) -> str:
+        return Version.parse(self.version).version
+
     def version_before(self, pkgbase: str, packages: Iterable[str]) -> Version | None:
         """The highest at which this record has a pkgbase, or any of these packages."""
         versions = [
@@ -172,10 +176,19 @@ def essence_of(files: Files) -> dict[PackageFormat, str]:
 
 def without_version(item: str, version: Version) -> str:
     """Every bump changes that."""
-    series = ".".join(version.version.split(".")[:2])
+    series = _series(version.version)
     item = item.replace(str(version), "{version}-{pkgrel}")
     item = item.replace(version.version, "{version}")
-    return re.sub(rf"(?<=[a-z]){re.escape(series)}(?=-|$)", "{series}", item)
+    return re.sub(rf"(?<=[a-z]){re.escape(series)}(?=[- <=>(]|$)", "{series}", item)
+
+
+def with_release(name: str, release: str) -> str:
+    """The name as it was before `without_version`."""
+    return name.replace("{version}", release).replace("{series}", _series(release))
+
+
+def _series(release: str) -> str:
+    return ".".join(release.split(".")[:2])
 
 
 def _digest(value: object) -> str:

@@ -30,7 +30,7 @@ class Written(Struct, frozen=True):
     version: str
     changed: list[str] = []
     removed: list[str] = []
-    commands: list[str] = []  # shell lines that stage the exported files and no others, and commit
+    commands: list[str] = []  # shell lines that commit the exported files and no others
 
 
 def clone_directories(directory: Path, plan: Plan) -> dict[str, Path]:
@@ -140,9 +140,12 @@ def _commit(clone: Path, removed: list[str], message: str) -> list[list[str]]:
     names = [*stamped_files(clone), STAMPS]
     files = {name: (clone / name).read_bytes() for name in names}
     steps = []
+    committed = {}
     if not is_in_git(clone):
         steps.append(["init", "-q", "--initial-branch=master"])
-    elif has_commit(clone) and files_at(clone, "HEAD", *names) == files:
+    elif has_commit(clone):
+        committed = files_at(clone, "HEAD", *names, *removed)
+    if committed == files:
         return []
     steps.append(["add", "--force", "--", *names])
     with_crlf = [name for name in names if b"\r\n" in files[name]]
@@ -150,5 +153,6 @@ def _commit(clone: Path, removed: list[str], message: str) -> list[list[str]]:
         steps.append(["add", "--renormalize", "--", *with_crlf])
     if removed:
         steps.append(["rm", "-q", "--cached", "--ignore-unmatch", "--", *removed])
-    steps.append(["commit", "-m", message])
+    gone = [name for name in removed if name in committed]
+    steps.append(["commit", "-m", message, "--", *names, *gone])  # and nothing else that is staged
     return steps

@@ -93,18 +93,18 @@ def record_in(files: Files, plan_then: Callable[[], Plan | None] = lambda: None)
     if stored := stored_in(files):
         return stored
     written = written_in(files)
-    try:
+    plan = None
+    with suppress(RocmpackError):
         plan = plan_then()
-    except RocmpackError:
-        return written
-    if plan is None:
-        return written
     if written is None:
-        return record_of(plan, render_builds(plan))
-    if not is_made_from(files.get(STAMPS, b""), plan):
-        return written
-    planned = record_of(plan, render_builds(plan))
-    return corrected(planned, written)
+        return record_of(plan, render_builds(plan)) if plan else None
+    if plan and is_made_from(files.get(STAMPS, b""), plan):
+        return corrected(record_of(plan, render_builds(plan)), written)
+    # After someone's fix by hand, it is still the best account of what is inside.
+    outdated = decoded(files.get(RECORD))
+    if outdated and (outdated.recipe, outdated.release) == (written.recipe, written.release):
+        return corrected(outdated, written)
+    return written
 
 
 def stored_in(files: Files) -> Record | None:

@@ -40,7 +40,9 @@ def written_in(files: Files) -> Record | None:
         for package, rpm_name in _rpm_names(spec, pkgbase).items():
             keys = fields.setdefault(package, {})
             keys["rpm.name"] = [rpm_name]
-    essence = essence_of(files) or {"arch": ""}
+    essence = essence_of(files)
+    if srcinfo:
+        essence.setdefault("arch", "")
     build = Built(str(version), list(fields), essence)
     return Record(pkgbase, {pkgbase: build}, fields)
 

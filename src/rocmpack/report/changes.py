@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 
 from rocmpack.gpu.targets import in_order
 from rocmpack.plan.host import LICENCES
-from rocmpack.render.record import DIRECTORY, Fields, Payload, Record
-from rocmpack.system.relations import Relation, Version, is_soname
+from rocmpack.render.record import DIRECTORY, Fields, Payload, Record, with_release
+from rocmpack.system.relations import Relation, is_soname
 from rocmpack.tree.entry import is_licence_text, library_stem
 from rocmpack.tree.paths import basename
 
@@ -66,6 +66,7 @@ class Changes(Struct, frozen=True):
     moved: dict[str, list[str]]  # by the package that has them now
     metadata: dict[str, dict[str, Delta]]  # by package, then by a key such as arch.depends
     package_sizes: dict[str, tuple[int, int]]
+    prefix: Pair
     lost_files: list[str]
     moved_libraries: list[Pair]  # private ones, which a program finds by its RUNPATH
     builds: dict[str, Pair]  # the versions of each pkgbase that changed; empty where it has none
@@ -82,8 +83,8 @@ def compare(before: Record, after: Record) -> Changes:
     paths = _delta(old.files, new.files)
     moved_libraries = _moved_libraries(new, paths)
     builds = _build_changes(before, after)
-    names = partial(_name_changes, before.fields, after.fields)
-    is_same_release = Version.parse(before.version).version == Version.parse(after.version).version
+    names = partial(_name_changes, before, after)
+    is_same_release = before.release == after.release
     return Changes(
         recipe=after.recipe,
         version=Pair(before.version, after.version),
@@ -92,6 +93,7 @@ def compare(before: Record, after: Record) -> Changes:
         pkgrel_is_stale=bool(after.unraised_since(before)),
         unchecked=unchecked,
         # What users have
+        prefix=Pair(before.prefix, after.prefix),
         packages=_delta(before.fields, after.fields),
         gpus=gpus,
         gpu_targets=gpu_targets,
@@ -353,7 +355,7 @@ def _field_changes(old: Fields, new: Fields) -> dict[str, dict[str, Delta]]:
     return dict(changes)
 
 
-def _name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
+def _name_changes(old: Record, new: Record, *keys: str) -> Delta:
     """The names that came to or went from any of these keys, over all packages together.
 
     They are in the order of the keys, so that a short list starts with those of the first.
@@ -361,12 +363,14 @@ def _name_changes(old: Fields, new: Fields, *keys: str) -> Delta:
     added: list[str] = []
     removed: list[str] = []
     for key in keys:
-        if not _has(old, key) or not _has(new, key):
+        if not _has(old.fields, key) or not _has(new.fields, key):
             continue
-        before = _outside_names(old, key)
-        after = _outside_names(new, key)
+        before = _outside_names(old.fields, key)
+        after = _outside_names(new.fields, key)
         added += sorted(after.difference(before, added))
         removed += sorted(before.difference(after, removed))
+    added = [with_release(name, new.release) for name in added]
+    removed = [with_release(name, old.release) for name in removed]
     return Delta(added, removed)
 
 

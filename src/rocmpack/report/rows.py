@@ -94,7 +94,9 @@ def _size(name: str, old: int, new: int) -> str:
 
 def _losses(changes: Changes) -> list[Row]:
     provides = _virtual_first(changes.provides.removed)
+    is_relocated = changes.prefix.old != changes.prefix.new
     return [
+        Row("all files moved", _pairs([changes.prefix]) if is_relocated else []),
         Row("GPUs lost", changes.gpus.removed, lines=None),
         Row("packages gone", changes.packages.removed, lines=2),
         Row("provides gone", provides, lines=2),

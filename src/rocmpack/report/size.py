@@ -116,7 +116,7 @@ def chart(sizes: Sizes, block: str) -> Iterator[str]:
     yield f"Installed size: {human_size(sizes.total)}"
     weighty = [size for size in sizes.targets.values() if size * 1000 >= sizes.total]
     tables = {
-        "package": sizes.packages,
+        "package": {name: size for name, size in sizes.packages.items() if size},
         "component": _shortened(sizes.components, _MOST_COMPONENTS),
         "role": sizes.roles,
         "GPU target": _shortened(sizes.targets, len(weighty)),

@@ -95,7 +95,7 @@ def path_changed_kind(upgrade: Upgrade) -> Problems:
         return
     changed = dict.fromkeys(_directories(old) & _links(new), ("a directory", "a link"))
     changed |= dict.fromkeys(_links(old) & _directories(new), ("a link", "a directory"))
-    release = Version.parse(upgrade.before.version).version
+    release = upgrade.before.release
     for path, (was, now) in sorted(changed.items()):
         yield Problem(
             path,
