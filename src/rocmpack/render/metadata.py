@@ -5,7 +5,7 @@ The PKGBUILD, `.SRCINFO`, the spec, lint and the summary all read this one value
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -17,7 +17,8 @@ from rocmpack.render.overlaps import find_overlaps
 from rocmpack.render.relations import Succession
 from rocmpack.render.rpm import RpmPackage, derive_rpm
 from rocmpack.system.distros import system_libraries
-from rocmpack.system.relations import Relation, name_in
+from rocmpack.system.relations import Relation, name_in, removed
+from rocmpack.system.relations import added as added
 from rocmpack.tree.paths import installed
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)
@@ -61,14 +62,6 @@ def metadata_of(plan: Plan) -> dict[str, Metadata]:
 
 def lists_of(additions: Additions) -> dict[str, tuple[str, ...]]:
     return {key: items for key, items in structs.asdict(additions).items() if key != "message"}
-
-
-def added(changes: Iterable[str]) -> list[str]:
-    return [change for change in changes if not change.startswith("!")]
-
-
-def removed(changes: Iterable[str]) -> list[str]:
-    return [change.removeprefix("!") for change in changes if change.startswith("!")]
 
 
 def as_entry(additions: Additions, key: str, item: str) -> str:

@@ -132,6 +132,15 @@ def without_repeats(entries: Iterable[str], taken: Iterable[str] = ()) -> tuple[
     return tuple(entry for name, entry in firsts.items() if name not in taken_names)
 
 
+def added(changes: Iterable[str]) -> list[str]:
+    """Of a recipe's list, in which `!name` takes an entry away."""
+    return [change for change in changes if not change.startswith("!")]
+
+
+def removed(changes: Iterable[str]) -> list[str]:
+    return [change.removeprefix("!") for change in changes if change.startswith("!")]
+
+
 def related_name(relation: str) -> str:
     """`foo` for `foo>=1`, `foo(x86-64) = 1` and `foo: a reason`."""
     return re.split(r"[(:\s]", name_in(relation), maxsplit=1)[0]

@@ -9,17 +9,15 @@ from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import Additions
 from rocmpack.render.arch import ArchPackage, library_packages
 from rocmpack.render.metadata import (
-    added,
     answers_to,
     as_entry,
     derived_metadata,
     lists_of,
     metadata_of,
-    removed,
 )
 from rocmpack.render.rpm import RpmPackage, library_capabilities
 from rocmpack.system.officials import arch
-from rocmpack.system.relations import name_in
+from rocmpack.system.relations import added, name_in, removed
 from rocmpack.tree.paths import installed
 
 
