@@ -126,3 +126,10 @@ def test_file_cannot_take_a_directorys_place(project, table):
 )
 def test_text_is_filled_in_once(text, expected):
     assert filled(text, {"a": "{b}", "b": "1"}) == expected
+
+
+def test_prefix_is_the_recipes_own_in_contents_and_in_paths(project):
+    file = '[[file]]\npath = "{prefix}/share/where"\ntext = "{prefix}/lib"\nplaceholders = true'
+    project.bump(FILES, tables=file, top='prefix = "/opt/sw/{series}"')
+    assert project.staged()["/opt/sw/6.1/share/where"] == b"/opt/sw/6.1/lib"
+    assert project.findings() == {("no-maintainer", "maintainer")}

@@ -107,7 +107,7 @@ def test_recipe_from_amds_former_host_follows_to_the_new_one(project):
 
 RELATIONS = """
 depends=(ocl-icd gcc-libs numactl python-yaml 'glibc>=2.38' $(uname))
-optdepends=('clinfo:  list platforms')
+optdepends=('clinfo:  list platforms' ollama-rocm-bin)
 provides=(opencl-driver rocm-core rocm "amdrocm-base=$pkgver" hip-dev)
 conflicts=(opencl-driver opencl-amd rocm-gfx110X-bin 'rocm<6')
 package() {
@@ -121,7 +121,7 @@ def test_metadata_is_carried_over_unless_it_is_derived_or_wrong(project):
     recipe, said = adopted(project, f"{STABLE}/tarball/{TARBALL}", more=RELATIONS)
     assert recipe["arch"] == {
         "depends": ["python-yaml"],
-        "optdepends": ["clinfo: list platforms"],
+        "optdepends": ["clinfo: list platforms", "ollama-rocm-bin"],
         "provides": ["rocm={version}", "amdrocm-base={version}", "hip-dev={version}"],
         "conflicts": ["rocm<6"],
         "replaces": ["rocm-old-bin"],

@@ -14,6 +14,7 @@ from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.messages import RocmpackError
 from rocmpack.needs.application import expected_by, read_application, wanted_by
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
+from rocmpack.recipe.schema import Wanted
 from rocmpack.recipe.standalone import as_toml
 from rocmpack.render.template import fill
 from rocmpack.repo.atomic import write_files
@@ -53,10 +54,12 @@ class Draft(Struct):
 
 
 def start(name: str | None, source: str | None, like: str | None, origin: Path | None) -> Draft:
-    if origin and (clone := clone_at(origin)):
+    clone = clone_at(origin) if origin else None
+    if clone:
         draft = _from_clone(clone)
     elif origin:
-        draft = _from_pkgbuild(origin / "PKGBUILD" if origin.is_dir() else origin, name)
+        pkgbuild = origin / "PKGBUILD" if origin.is_dir() else origin
+        draft = _from_pkgbuild(pkgbuild, name)
     elif like is not None:
         draft = Draft(tomlkit.parse(shipped_text(like)))
     else:
@@ -79,7 +82,8 @@ def _from_clone(clone: Path) -> Draft:
 
 def _from_pkgbuild(path: Path, name: str | None) -> Draft:
     pkgbuild = load_pkgbuild(path)
-    adopted = adopt(Handwritten(pkgbuild, texts_beside(path, pkgbuild)), str(path), name)
+    facts = Handwritten(pkgbuild, texts_beside(path, pkgbuild))
+    adopted = adopt(facts, str(path), name)
     document = tomlkit.parse(_ADOPTED + as_toml(adopted.settings))
     if follows := document.get("follows"):
         follows.comment("what users have now; every version will be above it")
@@ -98,14 +102,18 @@ def keep_needs_of(draft: Draft, paths: Sequence[Path]) -> None:
     if "keep" in draft.document or "expect" in draft.document:
         message = "the recipe to start from already says what to keep or expect"
         raise RocmpackError(message, "leave out --for, or start from --source")
-    keep = as_toml({"keep": msgspec.to_builtins(wanted_by(applications))})
-    expect = as_toml({"expect": msgspec.to_builtins(expected_by(applications))})
+    keep = _as_table("keep", wanted_by(applications))
+    expect = _as_table("expect", expected_by(applications))
     draft.append(_WANTED.format(keep=keep, expect=expect))
 
     # The latest release may have other sonames.
     majors = {application.major for application in applications if application.major}
     if not draft.release:
         draft.release = f"{majors.pop()}.N" if len(majors) == 1 else "RELEASE"
+
+
+def _as_table(key: str, wanted: Wanted) -> str:
+    return as_toml({key: msgspec.to_builtins(wanted)})
 
 
 def add_recipe(workspace: Workspace, draft: Draft) -> list[str]:

@@ -66,21 +66,44 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
+def _without_slash(path: str) -> str:
+    return path.rstrip("/")
+
+
+def _directory(typed: str) -> str:
+    path = typed.strip()
+    return _without_slash(path) or path
+
+
+def _lines(text: str) -> str:
+    lines = text.strip().split("\n")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _range(text: str) -> str:
+    """A bare number is that release alone."""
+    return re.sub(r"^(?=\d)", "==", text.strip())
+
+
 _PROSE = ("description", "maintainer", "co_maintainers", "contributors")
 _METADATA = (*schema.ArchAdditions.__struct_fields__, *schema.RpmAdditions.__struct_fields__)
 # By key, what removes the differences that mean nothing: letter case, spaces, closing slashes.
 _TIDY: dict[str, Callable[[str], str]] = {
-    **dict.fromkeys((*_CHOICES, "extends"), lambda word: word.strip().lower()),
+    **dict.fromkeys((*_CHOICES, "extends"), _word),
     **dict.fromkeys((*_PROSE, *_METADATA, "name", "sources"), one_line),
-    **dict.fromkeys(("from", "to", "export"), lambda path: path.rstrip("/")),
-    "add_to_path": lambda path: path.strip().rstrip("/").removeprefix(f"{PREFIX}/"),
+    **dict.fromkeys(("from", "to", "export"), _without_slash),
+    "add_to_path": lambda path: _directory(path).removeprefix(f"{PREFIX}/"),
     "fingerprint": lambda text: text.replace(" ", "").upper(),
     "licences": lambda text: spdx.canonical(text) or text,
-    "message": lambda text: "\n".join(map(str.rstrip, text.strip().split("\n"))),
-    "prefix": lambda path: re.sub(r"(?<=[^/])/+$", "", path.strip()),
-    "releases": lambda text: re.sub(r"^(?=\d)", "==", text.strip()),
+    "message": _lines,
+    "prefix": _directory,
+    "releases": _range,
     "rule": rule_id,
-    "url": lambda url: url.strip().rstrip("/"),
+    "url": _directory,
 }
 
 
@@ -93,7 +116,9 @@ def read_document(data: bytes, where: str) -> Document:
             document[key] = [document[key]]
     as_recipe(document, where)
 
-    for table in (document.get("slim", {}), *document.get("package", [])):
+    slim = document.get("slim", {})
+    claims = document.get("package", [])
+    for table in (slim, *claims):
         if "gfx" in table:
             gpus = [parse_gpus(typed, where) for typed in table["gfx"]]
             table["gfx"] = in_order(chain(*gpus))
@@ -131,9 +156,12 @@ def _what_to_correct(data: bytes, error: str) -> str:
     place = re.search(r"line (\d+), column (\d+)", error)
     if not place:
         return "correct its end, where a quote or a bracket may be missing"
-    line = data.decode("utf-8-sig").split("\n")[int(place[1]) - 1]
-    found = line[int(place[2]) - 1 :][:_MOST_QUOTED]
-    return f"correct that line, which goes on with {found!r}" if found else "complete that line"
+    row, column = map(int, place.groups())
+    lines = data.decode("utf-8-sig").split("\n")
+    rest = lines[row - 1][column - 1 :]
+    if not rest:
+        return "complete that line"
+    return f"correct that line, which goes on with {rest[:_MOST_QUOTED]!r}"
 
 
 def _tidied_table(table: Document) -> Document:
@@ -141,7 +169,8 @@ def _tidied_table(table: Document) -> Document:
     match table:
         case {"path": str(path), "source": str(source)}:  # a [[file]] that is copied
             tidy.setdefault("text", "")
-            tidy["path"] = path + basename(source) if path.endswith("/") else path
+            if path.endswith("/"):
+                tidy["path"] = path + basename(source)
         case {"to": str(path)} if path.endswith("/"):
             tidy["_into"] = True
     return tidy
@@ -163,21 +192,27 @@ def _mistake(validation: str, where: str) -> RocmpackError:
     cause, _, location = validation.partition(" - at `$.")
     location = location.rstrip("`")
     place = f" in {location}" if location else ""
-    innermost = re.sub(r"\[[^]]*\]", "", location).split(".")[-1]
+    without_indexes = re.sub(r"\[[^]]*\]", "", location)
+    innermost = without_indexes.rpartition(".")[2]
 
     if unknown := re.match(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        hint = _right_key(unknown[1].lower(), _TABLES.get(innermost, Recipe))
-        return RocmpackError(f"{where}: unknown key {printable(unknown[1])}{place}", hint)
+        key = printable(unknown[1])
+        table = _TABLES.get(innermost, Recipe)
+        hint = _right_key(key.lower(), table)
+        return RocmpackError(f"{where}: unknown key {key}{place}", hint)
     if missing := re.match(r"Object missing required field `(.*)`", cause):
-        hint = "add it, or source" if missing[1] == "text" else "add it"
-        return RocmpackError(f"{where}: the key {missing[1]} is missing{place}", hint)
+        key = missing[1]
+        hint = "add it, or source" if key == "text" else "add it"
+        return RocmpackError(f"{where}: the key {key} is missing{place}", hint)
 
     cause = cause[0].lower() + cause[1:]
     message = f"{where}: {cause}{place}".replace("`", "")
     if innermost in _CHOICES:
         return RocmpackError(message, f"write {_CHOICES[innermost]}")
-    expected = re.match(r"expected `(\w+)", cause)
-    return RocmpackError(message, _TYPE_HINTS.get(expected[1] if expected else "", "correct it"))
+    for kind, hint in _TYPE_HINTS.items():
+        if cause.startswith(f"expected `{kind}"):
+            return RocmpackError(message, hint)
+    return RocmpackError(message, "correct it")
 
 
 def _right_key(word: str, table: type[Table]) -> str:
@@ -188,12 +223,19 @@ def _right_key(word: str, table: type[Table]) -> str:
         return f"use {_HABITS[word]}"
     if word in _keys_of(Recipe):
         return "it is a top-level key: move it above the first table"
-    if homes := [name for name, other in _TABLES.items() if word in _keys_of(other)]:
-        headers = [f"[[{name}]]" if name in LISTS else f"[{name}]" for name in homes]
+    if headers := _headers_with(word):
         return "it belongs in " + " or ".join(headers)
     if close := nearest(word, keys, cutoff=0.75):
         return f"did you mean {close}?"
     return f"the keys there are {', '.join(keys)}"
+
+
+def _headers_with(key: str) -> list[str]:
+    headers = []
+    for name, table in _TABLES.items():
+        if key in _keys_of(table):
+            headers.append(f"[[{name}]]" if name in LISTS else f"[{name}]")
+    return headers
 
 
 def _keys_of(table: type[Table]) -> list[str]:

@@ -17,6 +17,7 @@ Read = Callable[[str, int], bytes]
 
 MAX_BASES = 16
 MAX_LOCAL_FILE = 16 << 20
+_SHIPPED = "rocmpack.recipes"
 _BUILT_IN = "builtin:"
 
 # For each format of AMD's, the recipe that `extends = "builtin:FORMAT"` names.
@@ -31,9 +32,11 @@ def _no_files(path: str, _limit: int) -> bytes:
 def parse_recipe(data: bytes, where: str, read: Read = _no_files, locked_base: str = "") -> Recipe:
     """`locked_base` is the built-in recipe that the last `bump` saw; by default, today's."""
     document: Document = {}
-    for path, own in reversed(lineage(data, where, read).items()):
-        if own.get("extends", "").startswith(_BUILT_IN):
-            document = _built_in(own["extends"].removesuffix(".toml"), path, locked_base)
+    documents = lineage(data, where, read)
+    for path, own in reversed(documents.items()):
+        base = _base_name(own)
+        if base.startswith(_BUILT_IN):
+            document = _built_in(base, path, locked_base)
         document = merged(document, own) if document else own
         recipe = checked(document, path)  # so that a mistake is blamed on the file that has it
     return recipe
@@ -44,8 +47,7 @@ def has_newer_base(recipe: Recipe) -> bool:
     if not recipe.base:
         return False
     locked = parse_recipe(recipe.base.encode(), "the lock's base")
-    today = parse_recipe(built_in_text(locked.source[0].format).encode(), "the built-in recipe")
-    return locked != today
+    return locked != built_in_recipe(locked.source[0].format)
 
 
 def lineage(data: bytes, where: str, read: Read) -> dict[str, Document]:
@@ -56,11 +58,16 @@ def lineage(data: bytes, where: str, read: Read) -> dict[str, Document]:
         for file in document.get("file", []):
             if "source" in file:
                 _read_local_file(file, where, read)
-        name = document.get("extends", "").removesuffix(".toml")
+        name = _base_name(document)
         if not name or name.startswith(_BUILT_IN):
             return documents
         where = f"recipes/{name}.toml"
         data = _read_base(name, where, list(documents), read)
+
+
+def _base_name(document: Document) -> str:
+    typed: str = document.get("extends", "")
+    return typed.removesuffix(".toml")
 
 
 def checked(document: Document, where: str) -> Recipe:
@@ -68,7 +75,8 @@ def checked(document: Document, where: str) -> Recipe:
     for problem, hint in problems_of(recipe):
         raise RocmpackError(f"{where}: {printable(problem)}", hint)
     description = recipe.description
-    if description == DESCRIPTION and not all(source.rpms for source in recipe.main_sources):
+    is_from_rpms = all(source.rpms for source in recipe.main_sources)
+    if description == DESCRIPTION and not is_from_rpms:
         description = description.replace("rpms", "builds")
     # Stored digests hold these two even at their defaults, and a copy is not left out as one.
     slim = structs.replace(recipe.slim)
@@ -83,7 +91,8 @@ def _read_base(name: str, path: str, chain: list[str], read: Read) -> bytes:
             f"{where} extends {printable(name)}, which is no recipe's name", choices
         )
     if path in chain:
-        cycle = " extends ".join([*chain[chain.index(path) :], path])
+        members = chain[chain.index(path) :]
+        cycle = " extends ".join([*members, path])
         raise RocmpackError(f"there is a cycle: {cycle}", "remove extends from one of them")
     if len(chain) > MAX_BASES:
         raise RocmpackError(f"{chain[0]} has more than {MAX_BASES} bases", "merge some of them")
@@ -116,7 +125,8 @@ def _read_local_file(file: Document, where: str, read: Read) -> None:
     typed = file["source"]
     subject = f"{where}: the source {printable(typed)}"
     path = local_path(typed)
-    if path.split("/")[0] in ("", "..", ".git") or "\0" in path:
+    top = path.partition("/")[0]
+    if top in ("", "..", ".git") or "\0" in path:
         hint = "copy the file into the repository, and give its path from recipes/"
         raise RocmpackError(f"{subject} is outside the repository", hint)
     try:
@@ -131,19 +141,29 @@ def _read_local_file(file: Document, where: str, read: Read) -> None:
     file["_source_bytes"] = content
 
 
+def built_in_recipe(archive_format: str) -> Recipe:
+    text = built_in_text(archive_format)
+    return parse_recipe(text.encode(), "the built-in recipe")
+
+
 def built_in_text(archive_format: str = "rpm") -> str:
     return shipped_text(BUILT_INS[archive_format])
 
 
 def shipped_names() -> list[str]:
-    files = [file.name for file in resources.files("rocmpack.recipes").iterdir()]
-    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
+    names = []
+    for file in resources.files(_SHIPPED).iterdir():
+        if file.name.endswith(".toml"):
+            names.append(file.name.removesuffix(".toml"))
+    return sorted(names)
 
 
 def shipped_text(typed: str) -> str:
     name = typed.strip().lower().removesuffix(".toml")
     names = shipped_names()
     if name not in names:
-        hint = suggestion(name, names, f"pick one of {', '.join(names)}")
+        choices = ", ".join(names)
+        hint = suggestion(name, names, f"pick one of {choices}")
         raise RocmpackError(f"rocmpack ships no recipe named {printable(typed)}", hint)
-    return resources.files("rocmpack.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
+    file = resources.files(_SHIPPED) / f"{name}.toml"
+    return file.read_text(encoding="utf-8")

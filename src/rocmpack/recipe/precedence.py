@@ -1,20 +1,33 @@
 """Which of two tables holds: a recipe's or its base's, one for some releases or one for all."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from msgspec import structs
 
 from rocmpack.recipe.document import Document
-from rocmpack.recipe.schema import LISTS, Claim, Ranged, Recipe, filled, filled_in, name_values
+from rocmpack.recipe.schema import (
+    LISTS,
+    Claim,
+    File,
+    Ranged,
+    Recipe,
+    TextEdit,
+    filled,
+    filled_in,
+    in_force,
+    name_values,
+)
 from rocmpack.system.release import Release
-from rocmpack.tree.paths import installed
+from rocmpack.tree.paths import PREFIX, installed
 
 # These are steps, and the base's are done first. Of other tables the first match wins.
 _BASE_FIRST = ("edit", "move")
 # Tables of these kinds make something, and replace another that makes the same thing.
 _MAKERS = ("file", "link", "package")
+_OPPOSITES = {"merge": "separate", "separate": "merge"}  # in [devel]
 # Sources and the packages' metadata are filled in where they are used, with a GPU's name too.
 _FILLED = (
     *(key for key in LISTS if key != "source"),
@@ -25,18 +38,25 @@ _FILLED = (
 def merged(base: Document, own: Document) -> Document:
     result = _merged_by_key(_inheritance(base, own), own)
     for key in LISTS:
-        inherited = [table | {"_inherited": True} for table in _surviving(base, own, key)]
+        surviving = _surviving(base, own, key)
+        inherited = [table | {"_inherited": True} for table in surviving]
         written = own.get(key, [])
-        result[key] = inherited + written if key in _BASE_FIRST else written + inherited
+        if key in _BASE_FIRST:
+            result[key] = inherited + written
+        else:
+            result[key] = written + inherited
     return result
 
 
 def _inheritance(base: Document, own: Document) -> Document:
-    # What the base took over is not what this recipe's users have.
-    inheritance = {key: value for key, value in base.items() if key != "follows"}
-    for chosen, opposite in (("merge", "separate"), ("separate", "merge")):
-        if own.get("devel", {}).get(chosen) and opposite in base.get("devel", {}):
-            inheritance["devel"] = inheritance["devel"] | {opposite: False}
+    inheritance = dict(base)
+    inheritance.pop("follows", None)  # what the base took over is not what our users have
+
+    own_devel = own.get("devel", {})
+    base_devel = base.get("devel", {})
+    for chosen, opposite in _OPPOSITES.items():
+        if own_devel.get(chosen) and opposite in base_devel:
+            inheritance["devel"] = base_devel | {opposite: False}
     return inheritance
 
 
@@ -52,7 +72,8 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
     """The base's tables, less those that the recipe replaces in every release."""
     tables: list[Document] = base.get(key, [])
     if key == "source":
-        names = {table.get("name", "") for table in own.get("source", [])}
+        own_sources = own.get("source", [])
+        names = {table.get("name", "") for table in own_sources}
         return [table for table in tables if table.get("name", "") not in names]
     if key not in _MAKERS:
         return tables
@@ -61,7 +82,8 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
     ranges = defaultdict(list)
     for kind in _MAKERS:
         for table in own.get(kind, []):
-            ranges[_product(table, values)].append(table.get("releases", ""))
+            product = _product(table, values)
+            ranges[product].append(table.get("releases", ""))
     surviving = []
     for table in tables:
         replaced_in = ranges[_product(table, values)]
@@ -74,7 +96,9 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
 
 def _product(table: Document, values: Mapping[str, str]) -> str:
     """The path or the package that a table makes."""
-    return installed(table["path"]) if "path" in table else filled(table["name"], values)
+    if "path" in table:
+        return installed(table["path"])
+    return filled(table["name"], values)
 
 
 def at_release(recipe: Recipe, release: Release) -> Recipe:
@@ -82,22 +106,45 @@ def at_release(recipe: Recipe, release: Release) -> Recipe:
     if recipe.written:
         return recipe
     values = recipe.values_at(release)
-    changes: dict[str, Any] = {key: filled_in(getattr(recipe, key), values) for key in _FILLED}
+    planned = values | {"prefix": PREFIX}  # paths move to another prefix only in the end
+    keys: dict[str, Any] = {}
+    for key in _FILLED:
+        keys[key] = filled_in(getattr(recipe, key), planned)
+    keys["file"] = tuple(_with_text(file, values) for file in keys["file"])
+    keys["edit"] = tuple(_with_texts(edit, values) for edit in keys["edit"])
 
-    rivals: dict[str, list[Ranged]] = defaultdict(list)
+    makers = chain.from_iterable(keys[kind] for kind in _MAKERS)
+    beaten = _beaten(in_force(makers, release), values)
     for kind in _MAKERS:
-        for table in changes[kind]:
-            if release.is_in(table.releases):
-                rivals[_product(structs.asdict(table), values)].append(table)
+        keys[kind] = tuple(table for table in keys[kind] if table not in beaten)
+    keys["package"] = in_order_of_claim(keys["package"])
+    return structs.replace(recipe, written=recipe, **keys)
+
+
+def _with_text(file: File, values: Mapping[str, str]) -> File:
+    if not file.placeholders:
+        return file
+    return structs.replace(file, text=filled(file.text, values))
+
+
+def _with_texts(edit: TextEdit, values: Mapping[str, str]) -> TextEdit:
+    if not edit.placeholders:
+        return edit
+    old = filled(edit.old, values)
+    new = filled(edit.new, values)
+    return structs.replace(edit, old=old, new=new)
+
+
+def _beaten(tables: Iterable[Ranged], values: Mapping[str, str]) -> set[Ranged]:
+    rivals = defaultdict(list)
+    for table in tables:
+        product = _product(structs.asdict(table), values)
+        rivals[product].append(table)
     beaten = set()
-    for tables in rivals.values():
-        best = max(map(_rank, tables))
-        beaten |= {table for table in tables if _rank(table) < best}
-    for kind in _MAKERS:
-        changes[kind] = tuple(table for table in changes[kind] if table not in beaten)
-
-    changes["package"] = in_order_of_claim(changes["package"])
-    return structs.replace(recipe, written=recipe, **changes)
+    for same in rivals.values():
+        best = max(map(_rank, same))
+        beaten |= {table for table in same if _rank(table) < best}
+    return beaten
 
 
 def _rank(table: Ranged) -> tuple[bool, ...]:
@@ -112,5 +159,6 @@ def in_order_of_claim(claims: tuple[Claim, ...]) -> tuple[Claim, ...]:
 
 
 def _is_for_gpus(claim: Claim) -> bool:
-    names_gpus = claim.paths and all("gfx" in pattern for pattern in claim.paths)
-    return bool(claim.per or claim.gfx or names_gpus)
+    if claim.per or claim.gfx:
+        return True
+    return bool(claim.paths) and all("gfx" in pattern for pattern in claim.paths)

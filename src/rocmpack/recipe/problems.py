@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import structs
 from packaging.specifiers import InvalidSpecifier
 
 from rocmpack.messages import printable, suggestion
@@ -130,10 +129,14 @@ def _prefix_problems(recipe: Recipe) -> Problems:
         yield f"{subject} is a relative path", hint
     if re.fullmatch(_SYSTEM_DIRECTORY, prefix):
         yield f"{subject} belongs to the system", hint
-    if not re.fullmatch(_DIRECTORY, prefix[1:]) or len(prefix) > MAX_PATH:
+    if not _is_plain_directory(prefix.removeprefix("/")):
         yield f"{subject} is not a plain path", _DIRECTORY_HINT
     if within(prefix, PREFIX):
         yield f"{subject} is in {PREFIX}, which a default package owns", hint
+
+
+def _is_plain_directory(path: str) -> bool:
+    return len(path) <= MAX_PATH and bool(re.fullmatch(_DIRECTORY, path))
 
 
 def _range_problems(recipe: Recipe) -> Problems:
@@ -187,16 +190,20 @@ def _url_problems(url: str) -> Problems:
 
 
 def _plain_paths(recipe: Recipe) -> list[str]:
-    paths = [file.path for file in recipe.file] + [link.path for link in recipe.link]
+    paths = [file.path for file in recipe.file]
+    paths += [link.path for link in recipe.link]
     for move in recipe.move:
         paths += [move.source, move.to]
     return [*paths, *recipe.loader.export]
 
 
 def _placeholder_problems(recipe: Recipe) -> Problems:
-    texts = [recipe.prefix, *_plain_paths(recipe), *(link.target for link in recipe.link)]
+    texts = [recipe.prefix, *_plain_paths(recipe)]
+    texts += [link.target for link in recipe.link]
     texts += [file.text for file in recipe.file if file.placeholders]
-    texts += [edit.old + edit.new for edit in recipe.edit if edit.placeholders]
+    for edit in recipe.edit:
+        if edit.placeholders:
+            texts += [edit.old, edit.new]
     values = recipe.values_at(_ANY_RELEASE)
     known = ", ".join(f"{{{key}}}" for key in values)
     for key in placeholders_in("\n".join(texts)):
@@ -210,15 +217,17 @@ def _path_problems(recipe: Recipe) -> Problems:
         if path.endswith("/"):
             yield f"{path!r} is a directory's path", "add the file's name, or remove the slash"
         components = set(path.removeprefix("/").split("/"))
-        if "\0" in path or len(path) > MAX_PATH or components & {"", ".", ".."}:
+        is_roundabout = components & {"", ".", ".."}
+        if is_roundabout or "\0" in path or len(path) > MAX_PATH:
             hint = "write it from the prefix or from /, without . or .."
             yield f"{path!r} is not a plain path", hint
+    values = recipe.values_at(_ANY_RELEASE)
     for typed in recipe.add_to_path:
-        directory = filled(typed, recipe.values_at(_ANY_RELEASE))
+        directory = filled(typed, values)
         if directory.startswith("/"):
             hint = 'write a directory of the prefix, such as "lib/llvm/bin"'
             yield f"add_to_path has {typed!r}, which is outside the prefix", hint
-        if not re.fullmatch(_DIRECTORY, directory) or len(directory) > MAX_PATH:
+        if not _is_plain_directory(directory):
             yield f"{typed!r} cannot stand in add_to_path", _DIRECTORY_HINT
 
 
@@ -246,8 +255,9 @@ def _file_problems(recipe: Recipe) -> Problems:
 
 def _content_problems(recipe: Recipe) -> Problems:
     tables: list[File | Link] = [*recipe.file, *recipe.link]
-    own = [(installed(table.path), table.releases) for table in tables if not table.inherited]
-    for (path, _), count in Counter(own).items():
+    own = [table for table in tables if not table.inherited]
+    counts = Counter((installed(table.path), table.releases) for table in own)
+    for (path, _), count in counts.items():
         if count > 1:
             yield f"{count} tables make {shown(path)}", "keep one, or give each its own releases"
     for link in recipe.link:
@@ -313,9 +323,10 @@ def _metadata_problems(package: Recipe | Devel | Claim, values: dict[str, str]) 
             yield f"the message {line!r} holds a control character", "remove it"
 
     values = values | release_values(_ANY_RELEASE)
-    lists = {"arch": structs.asdict(package.arch), "rpm": structs.asdict(package.rpm)}
+    values["prefix"] = PREFIX
     for (table, key), (form, example) in _FORMS.items():
-        for typed in lists[table][key]:
+        additions = getattr(package, table)
+        for typed in getattr(additions, key):
             item = filled(typed, values).removeprefix("!")
             if not re.fullmatch(form, item) or printable(item) != item:
                 yield f"{typed!r} cannot stand in {table}.{key}", f"write it like {example}"

@@ -7,7 +7,7 @@ default. A key that starts with an underscore is not typed: reading the recipe f
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
@@ -26,7 +26,13 @@ _BRACES = re.compile(r"\$\{\{?\w+\} | \{(?P<escaped>\{\w+\})\} | \{(?P<key>\w+)\
 
 def filled(text: str, values: Mapping[str, str]) -> str:
     """`{key}` gives its value and `{{key}}` gives `{key}`. `${key}` and other braces stay."""
-    return _BRACES.sub(lambda found: found["escaped"] or values.get(found["key"], found[0]), text)
+
+    def replacement(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return found["escaped"]
+        return values.get(found["key"], found[0])
+
+    return _BRACES.sub(replacement, text)
 
 
 def placeholders_in(text: str) -> list[str]:
@@ -39,7 +45,9 @@ def filled_in(value: Any, values: Mapping[str, str]) -> Any:
         return filled(value, values)
     if isinstance(value, tuple):
         return tuple(filled_in(item, values) for item in value)
-    return value.with_values(values) if isinstance(value, Table) else value
+    if isinstance(value, Table):
+        return value.with_values(values)
+    return value
 
 
 def release_values(release: Release) -> dict[str, str]:
@@ -51,13 +59,15 @@ def name_values(name: str) -> dict[str, str]:
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    UNFILLED: ClassVar[tuple[str, ...]] = ()  # the keys that `with_values` leaves alone
+
     def with_values(self, values: Mapping[str, str]) -> Self:
         """This table with its placeholders filled in."""
-        keys = set(self.__struct_fields__) - set(self._literal_keys())
-        return structs.replace(self, **{key: filled_in(getattr(self, key), values) for key in keys})
-
-    def _literal_keys(self) -> tuple[str, ...]:
-        return ()
+        changes = {}
+        for key, value in structs.asdict(self).items():
+            if key not in self.UNFILLED:
+                changes[key] = filled_in(value, values)
+        return structs.replace(self, **changes)
 
 
 class Ranged(Table, frozen=True, kw_only=True):
@@ -96,10 +106,9 @@ class Source(Ranged, frozen=True):
     def at(self, release: Release, family: str = ALL_GPUS) -> "Source":
         """This source with the release and the GPU family filled in."""
         values = release_values(release) | {"family": family}
-        names = {
-            key: filled_in(getattr(self, key), values)
-            for key in ("url", "rpms", "debs", "tarballs", "optional", "skip")
-        }
+        names = {}
+        for key in ("url", "rpms", "debs", "tarballs", "optional", "skip"):
+            names[key] = filled_in(getattr(self, key), values)
         return structs.replace(self, releases="", inherited=False, **names)
 
     @property
@@ -138,8 +147,7 @@ class File(Ranged, frozen=True):
     source_bytes: bytes = field(default=b"", name="_source_bytes")
     placeholders: bool = False
 
-    def _literal_keys(self) -> tuple[str, ...]:
-        return ("source",) if self.placeholders else ("source", "text")
+    UNFILLED = ("source", "text")
 
     @property
     def content(self) -> bytes:
@@ -157,8 +165,7 @@ class TextEdit(Ranged, frozen=True):
     new: str = field(name="with")
     placeholders: bool = False
 
-    def _literal_keys(self) -> tuple[str, ...]:
-        return () if self.placeholders else ("old", "new")
+    UNFILLED = ("old", "new")
 
 
 class Conflict(Ranged, frozen=True):
@@ -247,8 +254,7 @@ class Claim(Ranged, frozen=True):
     arch: ArchAdditions = ArchAdditions()
     rpm: RpmAdditions = RpmAdditions()
 
-    def _literal_keys(self) -> tuple[str, ...]:
-        return ("name", "description", "arch", "rpm")  # these wait until the GPU is known
+    UNFILLED = ("name", "description", "arch", "rpm")  # these wait until the GPU is known
 
 
 class Follows(Table, frozen=True):
@@ -305,15 +311,17 @@ class Recipe(Table, frozen=True):
     def stamped(self) -> "Recipe":
         """What the stamps in `out/` hold a digest of. Released ones lack what this leaves out."""
         recipe = self.written or self
-        lists = {
-            key: tuple(table for table in getattr(recipe, key) if not table.overridden)
-            for key in ("file", "link", "package")
-        }
+        lists = {}
+        for key in ("file", "link", "package"):
+            tables = getattr(recipe, key)
+            lists[key] = tuple(table for table in tables if not table.overridden)
         moves = tuple(structs.replace(move, into=False) for move in recipe.move)
         return structs.replace(recipe, move=moves, **lists)
 
     def values_at(self, release: Release) -> dict[str, str]:
-        return name_values(self.name) | release_values(release)
+        values = name_values(self.name) | release_values(release)
+        values["prefix"] = filled(self.prefix, values) or PREFIX
+        return values
 
     def builds(self, package_format: PackageFormat) -> bool:
         return package_format in self.formats
@@ -328,8 +336,10 @@ class Recipe(Table, frozen=True):
         return tuple(source for source in self.source if not source.name)
 
     def source_for(self, release: Release, name: str = "") -> Source | None:
-        sources = in_force(self.source, release)
-        return next((source for source in sources if source.name == name), None)
+        for source in in_force(self.source, release):
+            if source.name == name:
+                return source
+        return None
 
     def named_sources_for(self, release: Release) -> list[Source]:
         """The first source of each name whose range holds the release."""
@@ -340,10 +350,11 @@ class Recipe(Table, frozen=True):
         return list(first.values())
 
     def prefix_at(self, release: Release) -> str:
-        return filled(self.prefix, self.values_at(release)) or PREFIX
+        return self.values_at(release)["prefix"]
 
     def waives(self, release: Release, rule: str, subject: str) -> bool:
-        return any(waiver.covers(rule, subject) for waiver in in_force(self.waiver, release))
+        waivers = in_force(self.waiver, release)
+        return any(waiver.covers(rule, subject) for waiver in waivers)
 
 
 # The keys that are written with [[double brackets]].
@@ -373,4 +384,5 @@ def rule_id(typed: str) -> str:
 
 def digest_of(table: object) -> str:
     """A digest of what tables mean, blind to comments, layout and keys left at their default."""
-    return hashlib.sha256(msgspec.json.encode(table, order="sorted")).hexdigest()[:16]
+    encoded = msgspec.json.encode(table, order="sorted")
+    return hashlib.sha256(encoded).hexdigest()[:16]

@@ -29,9 +29,12 @@ def as_toml(settings: Mapping[str, object]) -> str:
 def _break_long_lists(value: object) -> None:
     if isinstance(value, Array):
         value.multiline(len(value.as_string()) > _LONGEST_LIST)
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for inner in value.values():
             _break_long_lists(inner)
+    elif isinstance(value, list):  # of tables
+        for table in value:
+            _break_long_lists(table)
 
 
 def standalone_text(name: str, read: Read, sources: Mapping[str, str]) -> str:
@@ -41,14 +44,16 @@ def standalone_text(name: str, read: Read, sources: Mapping[str, str]) -> str:
     """
     where = f"recipes/{name}.toml"
     data = read(where, MAX_BYTES)
-    text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    text = as_text(data)
     documents = list(lineage(data, where, read).values())
     if len(documents) > 1:
         text = "# The recipes that this one extended are merged in.\n"
         text += as_toml(_flattened(documents))
     document = tomlkit.parse(text)
     files = document.get("file", [])
-    for file in files if isinstance(files, list) else [files]:
+    if not isinstance(files, list):  # written as [file]
+        files = [files]
+    for file in files:
         if "source" not in file:
             continue
         if file["path"].endswith("/"):  # it is named after its source, whose name may change
@@ -57,18 +62,27 @@ def standalone_text(name: str, read: Read, sources: Mapping[str, str]) -> str:
     return document.as_string()
 
 
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8-sig").replace("\r\n", "\n")
+
+
 def without_preface(text: str) -> str:
     lines = text.splitlines(keepends=True)
-    return "".join(dropwhile(lambda line: line.startswith(PREFACE), lines)).lstrip("\n")
+    rest = dropwhile(lambda line: line.startswith(PREFACE), lines)
+    return "".join(rest).lstrip("\n")
 
 
 def _flattened(documents: list[Document]) -> Document:
     flat = reduce(merged, reversed(documents))
     flat["extends"] = documents[-1].get("extends", "")
-    flat["package"] = msgspec.to_builtins(in_order_of_claim(as_recipe(flat, "").package))
+    claims = as_recipe(flat, "").package
+    flat["package"] = msgspec.to_builtins(in_order_of_claim(claims))
     for key in LISTS:
         flat[key] = [_as_typed(table) for table in flat[key]]
-    return {key: value for key, value in flat.items() if value or key not in (*LISTS, "extends")}
+    for key in (*LISTS, "extends"):
+        if not flat[key]:
+            del flat[key]
+    return flat
 
 
 def _as_typed(table: Document) -> Document:

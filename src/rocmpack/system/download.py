@@ -91,10 +91,18 @@ class Download(Struct, frozen=True):
             return None
         if self.format == "tarball":
             return read_release(self.version) if self.name.startswith("therock-") else None
-        if release := release_of_rpm(self.name, self.version.partition("~")[0]):
+        version = self.version.partition("~")[0]
+        if release := release_of_rpm(self.name, version):
             return release
-        directories = self.repository.partition("/rocm/")[2].split("/")
-        return next(filter(None, map(read_release, directories)), None)
+        path = self.repository.partition("/rocm/")[2]
+        for directory in path.split("/"):
+            if release := read_release(directory):
+                return release
+        return None
+
+
+def without_query(url: str) -> str:
+    return re.split(r"[?#]", url)[0]
 
 
 def in_usual_layout(path: str) -> str:
@@ -104,11 +112,12 @@ def in_usual_layout(path: str) -> str:
 
 def read_download(url: str, is_binary_package: bool = False) -> Download | None:
     """None for what is no prebuilt archive, such as a patch or a tarball of sources."""
-    url = re.split(r"[?#]", url)[0]
+    url = without_query(url)
     filename = unquote(basename(url))
     if len(filename) > _LONGEST_FILENAME:
         return None
-    is_prebuilt = (is_binary_package or _PREBUILT.search(url)) and not _SOURCE_ARCHIVE.search(url)
+    seems_prebuilt = is_binary_package or _PREBUILT.search(url)
+    is_prebuilt = seems_prebuilt and not _SOURCE_ARCHIVE.search(url)
     for archive_format, pattern in _FILENAMES.items():
         found = pattern.fullmatch(filename)
         if found and (is_prebuilt or archive_format != "tarball"):

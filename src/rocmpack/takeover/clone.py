@@ -7,7 +7,7 @@ from msgspec import Struct
 from rocmpack.messages import RocmpackError
 from rocmpack.recipe.document import MAX_BYTES
 from rocmpack.recipe.parse import parse_recipe
-from rocmpack.recipe.standalone import IN_CLONE, without_preface
+from rocmpack.recipe.standalone import IN_CLONE, as_text, without_preface
 from rocmpack.repo.published import RECORD, files_in, written_in
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release, read_release
@@ -28,7 +28,8 @@ def clone_at(path: Path) -> Path | None:
         return directory
     if not path.is_dir() or (path / "PKGBUILD").exists():
         return None
-    hosts = [recipe.parent for recipe in path.glob(f"*/{IN_CLONE}") if _has_record(recipe.parent)]
+    clones = [recipe.parent for recipe in path.glob(f"*/{IN_CLONE}")]
+    hosts = [clone for clone in clones if _has_record(clone)]
     if len(hosts) != 1:
         raise RocmpackError(f"{path} has no PKGBUILD", "give a PKGBUILD, or one AUR clone")
     return hosts[0]
@@ -49,10 +50,18 @@ def restore(clone: Path) -> Restored:
 
     data = read(f"recipes/{IN_CLONE}", MAX_BYTES + 1)
     recipe = parse_recipe(data, str(clone / IN_CLONE), read)
-    text = data.decode("utf-8-sig").replace("\r\n", "\n")
+    text = without_preface(as_text(data))
     local_files = {file.source: file.source_bytes for file in recipe.file if file.source}
-    host = clone if _has_record(clone) else clone.resolve().parent / recipe.name
+    host = clone
+    if not _has_record(clone):
+        host = clone.resolve().parent / recipe.name
     record = files_in(host, RECORD).get(RECORD, b"")
+    return Restored(recipe.name, text, local_files, record, _release_in(clone))
+
+
+def _release_in(clone: Path) -> Release | None:
     written = written_in(files_in(clone))
-    release = read_release(Version.parse(written.version).version) if written else None
-    return Restored(recipe.name, without_preface(text), local_files, record, release)
+    if not written:
+        return None
+    version = Version.parse(written.version)
+    return read_release(version.version)

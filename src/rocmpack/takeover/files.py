@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rocmpack.formats.bash.expand import elided, is_known
+from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.lint.rules.handwritten_contents import PKGDIR, made_by_commands, written_by
 from rocmpack.recipe.document import Document, one_line
@@ -26,32 +27,41 @@ _CHANGES_FILES = re.compile(r"(?:sed|patch|patchelf|chrpath|execstack|strip|find
 _PARTS_OF_A_DEB = re.compile(r"data\.tar|control\.tar|debian-binary")
 _EXTENDS_PATH = re.compile(r"\b(?:PATH=|append_path\s).*")
 _ROCM_PATH = re.compile(r"\\?\$\{?ROCM_PATH\}?")
+_AMDS_PREFIX = re.compile(r"opt/rocm(?:/core(?:-[\d.]*\d)?|-[\d.]*\d)")
 _EXPORTED = re.compile(r"\bexport\s+(\w+)=")
 _DERIVED_VARIABLES = {"PATH", "ROCM_PATH"}
+_BY_HAND = "use [[file]], [[link]], [[edit]] or [[rule]]"
 _MOST_SHOWN = 80
 _FIRST_WITH_OWN_PREFIX = Release(3, 1)
 
 
 def carry_files(facts: Handwritten, notes: list[str]) -> Document:
     """The recipe's keys for what plain commands make. What else they do goes into `notes`."""
-    commands = made_by_commands(facts.pkgbuild)
-    made = [(line, entry) for line, entry in commands if is_known(entry.target)]
-    writers = Counter(entry.path for _, entry in made if entry.kind == "file")
-    tables: Document = {"add_to_path": _search_path(facts), "file": [], "link": []}
+    tables: Document = {"file": [], "link": []}
     carried = set()
-    for line, entry in made:
-        table = _as_link(entry) if entry.kind == "link" else _as_file(entry)
+    for line, entry in _made_in_one_go(facts.pkgbuild):
+        convert = _as_link if entry.kind == "link" else _as_file
+        table = convert(entry)
         if table is None:
             carried.add(line)
-        elif writers[entry.path] <= 1 and recipe_takes({entry.kind: [table]}):
+        elif recipe_takes({entry.kind: [table]}):
             tables[entry.kind].append(table)
             carried.add(line)
 
     for line, command in facts.pkgbuild.commands():
         if line not in carried and _does_more(written_by(facts, command)):
-            start = elided(one_line(command))[:_MOST_SHOWN]
-            notes.append(f"line {line}, {start}: use [[file]], [[link]], [[edit]] or [[rule]]")
-    return tables
+            text = elided(one_line(command))
+            notes.append(f"line {line}, {text[:_MOST_SHOWN]}: {_BY_HAND}")
+    return {"add_to_path": _search_path(facts)} | tables
+
+
+def _made_in_one_go(pkgbuild: Pkgbuild) -> Iterator[tuple[int, Entry]]:
+    made = list(made_by_commands(pkgbuild))
+    writers = Counter(entry.path for _, entry in made)
+    for line, entry in made:
+        is_appended_to = entry.kind == "file" and writers[entry.path] > 1
+        if is_known(entry.target) and not is_appended_to:
+            yield line, entry
 
 
 def _as_link(link: Entry) -> Document | None:
@@ -60,7 +70,8 @@ def _as_link(link: Entry) -> Document | None:
     if typed != link.path or is_system_directory(typed):
         typed += "/" + basename(link.target.rstrip("/"))
     path = in_usual_layout(typed)
-    target = in_usual_layout(posixpath.normpath(posixpath.join(parent(typed), link.target)))
+    destination = posixpath.join(parent(typed), link.target)
+    target = in_usual_layout(posixpath.normpath(destination))
     if path == target or _is_derived(path):
         return None
     return {"path": shown(path), "target": relative_target(path, target)}
@@ -68,8 +79,10 @@ def _as_link(link: Entry) -> Document | None:
 
 def _as_file(file: Entry) -> Document | None:
     path = in_usual_layout(file.path)
+    if _is_derived(path):
+        return None
     text = in_usual_layout(file.text or "")
-    return None if _is_derived(path) else {"path": shown(path), "text": f"{text}\n"}
+    return {"path": shown(path), "text": f"{text}\n"}
 
 
 def _is_derived(path: str) -> bool:
@@ -80,15 +93,19 @@ def _does_more(command: str) -> bool:
     """Whether a command does something that rocmpack does not do by itself."""
     if _ONLY_DIRECTORIES.match(command) or _PARTS_OF_A_DEB.search(command):
         return False
-    if "profile.d" in command and set(_EXPORTED.findall(command)) - _DERIVED_VARIABLES:
+    if _CHANGES_FILES.match(command):
         return True
-    return bool(_CHANGES_FILES.match(command)) or not all(map(_is_derived, _destinations(command)))
+    exported = set(_EXPORTED.findall(command))
+    if "profile.d" in command and exported - _DERIVED_VARIABLES:
+        return True
+    return not all(_is_derived(path) for path in _destinations(command))
 
 
 def _destinations(command: str) -> Iterator[str]:
     for typed in _DESTINATION.findall(command):
-        path = re.sub("/+", "/", re.sub("[\"']", "", typed))
-        yield in_usual_layout(path.removesuffix("/.").rstrip("/"))
+        unquoted = re.sub("[\"']", "", typed)
+        path = posixpath.normpath("/" + unquoted.lstrip("/"))
+        yield in_usual_layout(path.rstrip("/"))
 
 
 def _search_path(facts: Handwritten) -> list[str]:
@@ -104,18 +121,31 @@ def _search_path(facts: Handwritten) -> list[str]:
         for setting in _EXTENDS_PATH.findall(text):
             setting = re.split(r"\\n|\bexport\b", setting)[0]
             directories += re.findall(r"/opt/rocm[\w./+-]*", setting)
-    usual = [shown(in_usual_layout(path)).rstrip("/") for path in directories]
-    further = [path for path in dict.fromkeys(usual) if path != "bin"]
-    return [path for path in further if recipe_takes({"add_to_path": [path]})]
+    further = []
+    for directory in directories:
+        path = shown(in_usual_layout(directory.rstrip("/")))
+        if path != "bin" and recipe_takes({"add_to_path": [path]}):
+            further.append(path)
+    return list(dict.fromkeys(further))
 
 
 def directories_that_become_links(facts: Handwritten, sources: Sources) -> list[str]:
     """AMD's own prefixes, where the old package may have them as directories."""
-    text = "\n".join(written_by(facts, command) for _, command in facts.pkgbuild.commands())
-    named = re.findall(r"opt/rocm(?:/core(?:-[\d.]*\d)?|-[\d.]*\d)", text)
-    directories = {f"/{path}" for path in named}
-    release = sources.release
-    if release and release >= _FIRST_WITH_OWN_PREFIX and "tarballs" not in sources.main[0]:
-        is_classic = not any(download.name.startswith("amdrocm") for download in sources.downloads)
-        directories.add(f"{PREFIX}-{release}" if is_classic else f"{PREFIX}/core-{release.series}")
+    directories = set()
+    for _, command in facts.pkgbuild.commands():
+        for path in _AMDS_PREFIX.findall(written_by(facts, command)):
+            directories.add(f"/{path}")
+    if prefix := _prefix_in_archives(sources):
+        directories.add(prefix)
     return sorted(directories)
+
+
+def _prefix_in_archives(sources: Sources) -> str:
+    release = sources.release
+    is_bare_tree = "tarballs" in sources.main[0]
+    if is_bare_tree or not release or release < _FIRST_WITH_OWN_PREFIX:
+        return ""
+    names = [download.name for download in sources.downloads]
+    if any(name.startswith("amdrocm") for name in names):
+        return f"{PREFIX}/core-{release.series}"
+    return f"{PREFIX}-{release}"

@@ -1,6 +1,5 @@
 """The packages of a hand-written PKGBUILD in a recipe, with what rocmpack would not derive."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -38,44 +37,59 @@ def recipe_takes(settings: Document) -> bool:
     return True
 
 
+def package_names(pkgbuild: Pkgbuild) -> list[str]:
+    """The main one comes first: that which is named after the pkgbase, or else no -devel."""
+    pkgbase = pkgbuild.first("pkgbase")
+    names = pkgbuild.known("pkgname") or []
+    return sorted(names, key=lambda name: (name != pkgbase, is_devel_name(name)))
+
+
 class Packages:
     """Each method gives a part of the recipe, and adds to `notes` what it leaves out."""
 
-    def __init__(self, pkgbuild: Pkgbuild, notes: list[str]) -> None:
+    def __init__(self, pkgbuild: Pkgbuild, host: str, notes: list[str]) -> None:
         self._pkgbuild = pkgbuild
         self._notes = notes
-        self.names = pkgbuild.known("pkgname") or []
-        # The main one comes first: that which is named after the pkgbase, or else no -devel.
-        self.names.sort(key=lambda name: (name != pkgbuild.first("pkgbase"), is_devel_name(name)))
-        self.main = self.names[0] if self.names else ""
+        names = package_names(pkgbuild)
+        self._siblings = {host, *names}
+        self._main = names[0] if names else ""
+        self._others = names[1:]
 
     def as_repack(self, sources: Sequence[str]) -> Document:
-        tables = self._metadata(self.main)
-        tables |= {"devel": {"merge": True}, "package": []}
-        for name in self.names[1:]:
-            if is_devel_name(name) and "name" not in tables["devel"]:
-                tables["devel"] = {"name": name} | self._metadata(name)
+        main = self._metadata(self._main)
+        devel: Document = {}
+        claims = []
+        for name in self._others:
+            if is_devel_name(name) and not devel:
+                devel = {"name": name} | self._metadata(name)
             elif claim := _claim_by_name(name, sources):
-                tables["package"].append({"name": name} | claim | self._metadata(name))
+                claims.append({"name": name} | claim | self._metadata(name))
                 self._notes.append(f"what {name} holds: its [[package]] is a guess from its name")
             else:
-                hint = f"until a [[package]] claims its files, {self.main} has them and replaces it"
-                self._notes.append(f"the package {name}: {hint}")
-        return tables
+                self._note_end_of(name)
+        return main | {"devel": devel or {"merge": True}, "package": claims}
 
     def as_add_on(self, sources: Sequence[str]) -> Document:
-        claims: list[Document] = []
-        for name in self.names[1:]:
-            if own := [source for source in sources if source in name]:
-                claims.append({"name": name, "sources": own})
-                sources = [source for source in sources if source not in own]
+        unclaimed = list(sources)
+        claims = []
+        for name in self._others:
+            own = [source for source in unclaimed if source in name]
+            if own:
+                claims.append(self._add_on(name, own))
+                unclaimed = [source for source in unclaimed if source not in own]
             else:
-                self._notes.append(f"the package {name}: {self.main} has its files and replaces it")
-        if sources:
-            claims.insert(0, {"name": self.main, "sources": list(sources)})
-        for claim in claims:
-            claim |= {"separate": True} | self._metadata(claim["name"])
+                self._note_end_of(name)
+        if unclaimed:
+            claims.insert(0, self._add_on(self._main, unclaimed))
         return {"devel": {"merge": True}, "package": claims}
+
+    def _add_on(self, name: str, sources: list[str]) -> Document:
+        claim = {"name": name, "sources": sources, "separate": True}
+        return claim | self._metadata(name)
+
+    def _note_end_of(self, name: str) -> None:
+        fate = f"until a [[package]] claims its files, {self._main} has them and replaces it"
+        self._notes.append(f"the package {name}: {fate}")
 
     def _metadata(self, name: str) -> Document:
         package = self._pkgbuild.of_package(name)
@@ -83,41 +97,49 @@ class Packages:
         description = one_line(package.first("pkgdesc"))
         if recipe_takes({"description": description}):
             table["description"] = description
-        elif package.get("pkgdesc"):
-            self._notes.append(f"pkgdesc: a recipe cannot hold {elided(package.get('pkgdesc')[0])}")
-        arch = {array: items for array in _ARRAYS if (items := self._carried(package, array))}
-        return table | {"arch": arch} if arch else table
+        elif typed := package.get("pkgdesc"):
+            self._notes.append(f"pkgdesc: a recipe cannot hold {elided(typed[0])}")
+        for array in _ARRAYS:
+            if items := self._carried(package, array):
+                table.setdefault("arch", {})[array] = items
+        return table
 
     def _carried(self, package: Pkgbuild, array: str) -> list[str]:
+        pkgver = package.first("pkgver")
+        items = [one_line(item) for item in package.with_suffixed(array)]
         carried = []
         dropped = defaultdict(list)
-        items = map(one_line, package.with_suffixed(array))
-        for item in dict.fromkeys(filter(None, items)):
+        for item in dict.fromkeys(items):
+            name = related_name(item)
+            if not item or (name in self._siblings and array != "groups"):
+                continue
             if reason := _obstacle(array, item):
-                dropped[reason].append(elided(related_name(item)))
-            elif not self._is_derived(array, related_name(item)):
-                carried.append(_for_any_release(array, item, package.first("pkgver")))
+                dropped[reason].append(elided(name))
+            elif not _is_derived(array, name):
+                carried.append(_for_any_release(array, item, pkgver))
         for reason, names in dropped.items():
             self._notes.append(f"{array}: {some(names)} ({reason})")
         return carried
 
-    def _is_derived(self, array: str, name: str) -> bool:
-        """Arch's metas are not: their dependants must upgrade even if AMD lacks a member."""
-        arch = officials.arch()
-        if array == "backup":
-            return name.startswith("etc/")
-        if array in ("groups", "replaces"):
-            return False
-        if name in (*self.names, *SHARED_NAMES, *arch.packages, *arch.virtual.values()):
-            return True
-        if array == "provides":
-            return False
-        if array == "conflicts":
-            return name in arch.rivals
-        is_library = name in {provider.arch for provider in distros().libraries} or is_soname(name)
-        if array == "depends" and (is_library or name == _COMPILER_LIBRARIES):
-            return True
-        return name in arch.metas or bool(re.fullmatch(conventions().repack_name, name))
+
+def _is_derived(array: str, name: str) -> bool:
+    arch = officials.arch()
+    if array == "backup":
+        return name.startswith("etc/")
+    if array in ("groups", "replaces"):
+        return False
+    if name in SHARED_NAMES or name in arch.packages or name in arch.virtual.values():
+        return True
+    if array == "provides":  # even a meta stays: its dependants must upgrade if AMD lacks a member
+        return False
+    if array == "conflicts":
+        return name in arch.rivals
+    return name in arch.metas or (array == "depends" and _is_library(name))
+
+
+def _is_library(name: str) -> bool:
+    packages = {provider.arch for provider in distros().libraries}
+    return name in packages or name == _COMPILER_LIBRARIES or is_soname(name)
 
 
 def _obstacle(array: str, item: str) -> str:
@@ -126,6 +148,8 @@ def _obstacle(array: str, item: str) -> str:
         return "only running the PKGBUILD could tell"
     if not recipe_takes({"arch": {array: [item]}}):
         return "a recipe cannot hold it"
+    if array == "depends" and name in officials.arch().rivals:
+        return "it is another repack, with some of the same files"
     is_foreign = has_capital(name) or arch_name_of_devel(name)
     if is_foreign and array in ("depends", "optdepends", "conflicts", "replaces"):
         return "no Arch package has such a name"
@@ -156,8 +180,8 @@ def _claim_by_name(name: str, sources: Sequence[str]) -> Document:
                 return {"gfx": [word]}
         if word in conventions().claims:
             return dict(conventions().claims[word])
-    markers = officials.arch().packages.get(name.removesuffix("-bin"), ())
-    libraries = [f"{marker}.so" for marker in markers if "/" not in marker]
-    if libraries:
-        return {"libraries": libraries[:1]}
-    return {"paths": list(markers[:1])} if markers else {}
+    markers = officials.arch().packages.get(name.removesuffix("-bin"))
+    if not markers:
+        return {}
+    marker = markers[0]  # a path, or a library's stem
+    return {"paths": [marker]} if "/" in marker else {"libraries": [f"{marker}.so"]}

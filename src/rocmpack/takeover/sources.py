@@ -10,7 +10,7 @@ from rocmpack.formats.bash.expand import is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.messages import RocmpackError
 from rocmpack.recipe.document import Document
-from rocmpack.recipe.parse import built_in_text, parse_recipe
+from rocmpack.recipe.parse import built_in_recipe
 from rocmpack.recipe.schema import Recipe, Source
 from rocmpack.system.download import Download, conventions, read_download
 from rocmpack.system.relations import related_name, without_devel
@@ -22,6 +22,7 @@ from rocmpack.tree.patterns import matches_any
 _START_AFRESH = "start from rocmpack init NAME --source rpm, deb or tarball"
 _DISTRO = re.compile(r"(?<=/)(?:ubuntu|debian|rhel|sles)\d+(?=/|$)")
 _RELEASE_DIRECTORY = re.compile(r"(?<=[^/]/)\d+\.\d+(\.\d+)?(_\w+)?(?=/|$)")
+_LONGEST_NAME = 32
 _OLDEST = Release(2, 0)
 _FIRST_SIGNED = Release(3, 0)
 
@@ -36,57 +37,85 @@ class Sources(Struct, frozen=True):
 
 def sources_of(pkgbuild: Pkgbuild, where: str) -> Sources:
     """A source is one repository. The one that gives most of ROCm chooses the release."""
-    downloads = _downloads(pkgbuild, where)
-    by_repository = defaultdict(list)
-    for download in downloads:
-        place = _url_template(download.repository), download.component, download.format
-        by_repository[place].append(download)
-    groups = list(by_repository.values())
     pkgver = read_release(pkgbuild.first("pkgver"))
-    main = max((group for group in groups if _is_rocm(group[0], pkgver)), key=len, default=[])
+    downloads = _downloads(pkgbuild, pkgver, where)
+    groups = _by_repository(downloads)
+    of_rocm = [group for group in groups if _is_rocm(group[0], pkgver)]
+    main = max(of_rocm, key=len, default=[])
     release = _release(main, pkgver)
 
-    named: dict[str, Document] = {}
-    for group in groups:
-        if group is not main:
-            name = _source_name(group[0])
-            name += f"-{len(named)}" if name in named else ""
-            named[name] = {"name": name} | _table(group, release, group[0].release is not None)
+    others = [group for group in groups if group is not main]
+    named = _named_tables(others, release)
     if not main:
-        return Sources([], list(named.values()), "builtin:tarball", release, downloads)
-    built_in = parse_recipe(built_in_text(main[0].format).encode(), "the built-in recipe")
-    tables = _with_later_places(_table(main, release, follows_release=True), built_in.source)
-    extends = f"builtin:{main[0].format}" if _knows_any(built_in, main) else ""
-    return Sources(tables, list(named.values()), extends, release, downloads)
+        return Sources([], named, "builtin:tarball", release, downloads)
+
+    archive_format = main[0].format
+    built_in = built_in_recipe(archive_format)
+    table = _table(main, release, follows_release=True)
+    tables = _with_later_places(table, built_in.source)
+    extends = f"builtin:{archive_format}" if _knows_any(built_in, main) else ""
+    return Sources(tables, named, extends, release, downloads)
 
 
-def _downloads(pkgbuild: Pkgbuild, where: str) -> list[Download]:
+def _by_repository(downloads: list[Download]) -> list[list[Download]]:
+    """Those from a release's neighbouring directory count as one."""
+    groups = defaultdict(list)
+    for download in downloads:
+        url = _url_template(download.repository)
+        groups[url, download.component, download.format].append(download)
+    return list(groups.values())
+
+
+def _named_tables(groups: list[list[Download]], release: Release | None) -> list[Document]:
+    tables: dict[str, Document] = {}
+    for group in groups:
+        first = group[0]
+        name = _source_name(first)
+        if name in tables:
+            name += f"-{len(tables)}"
+        table = _table(group, release, follows_release=first.release is not None)
+        tables[name] = {"name": name} | table
+    return list(tables.values())
+
+
+def _downloads(pkgbuild: Pkgbuild, pkgver: Release | None, where: str) -> list[Download]:
     """The archives that a recipe could take. Without any, the reason that is nearest is given."""
     urls = [source.url for source in pkgbuild.sources()]
     is_binary = pkgbuild.first("pkgname").endswith("-bin")
-    found = [read_download(url, is_binary) for url in urls if is_known(url)]
-    archives = list(filter(None, found))
+    archives = []
+    for url in filter(is_known, urls):
+        if download := read_download(url, is_binary):
+            archives.append(download)
+
     usable = [download for download in archives if not _obstacle(download)]
-    pkgver = read_release(pkgbuild.first("pkgver"))
-    if any(download.is_add_on or _is_rocm(download, pkgver) for download in usable):
-        return usable
-    if usable and rocm_depended_on(pkgbuild):
-        return usable
+    host = rocm_depended_on(pkgbuild)
+    for download in usable:
+        if host or download.is_add_on or _is_rocm(download, pkgver):
+            return usable
+    raise _refusal(where, urls, archives)
+
+
+def _refusal(where: str, urls: list[str], archives: list[Download]) -> RocmpackError:
     if not all(map(is_known, urls)):
         message = f"{where} names its downloads in a way that only running it could tell"
-        raise RocmpackError(message, f"write the addresses out in a copy, or {_START_AFRESH}")
+        return RocmpackError(message, f"write the addresses out in a copy, or {_START_AFRESH}")
     if archives:
-        cause = _obstacle(archives[0]) or "is not the tarball of a ROCm release"
-        message = f"{where} downloads {archives[0].filename}, which {cause}"
-        raise RocmpackError(message, _START_AFRESH)
-    raise RocmpackError(f"{where} downloads no prebuilt rpm, deb or tarball of ROCm", _START_AFRESH)
+        first = archives[0]
+        cause = _obstacle(first) or "is not the tarball of a ROCm release"
+        message = f"{where} downloads {first.filename}, which {cause}"
+    else:
+        message = f"{where} downloads no prebuilt rpm, deb or tarball of ROCm"
+    return RocmpackError(message, _START_AFRESH)
 
 
 def rocm_depended_on(pkgbuild: Pkgbuild) -> str:
     """The repack of ROCm that an add-on is for, if it names one."""
-    names = map(related_name, pkgbuild.everywhere("depends"))
-    others = [name for name in names if name not in pkgbuild.get("pkgname")]
-    return next((name for name in others if re.fullmatch(conventions().repack_name, name)), "")
+    own_names = pkgbuild.get("pkgname")
+    for item in pkgbuild.everywhere("depends"):
+        name = related_name(item)
+        if name not in own_names and re.fullmatch(conventions().repack_name, name):
+            return name
+    return ""
 
 
 def _obstacle(download: Download) -> str:
@@ -112,13 +141,17 @@ def _release(downloads: list[Download], pkgver: Release | None) -> Release | Non
     if releases:
         return releases.most_common(1)[0][0]
     # In the package of one component, pkgver may be that component's own number.
-    oldest = _OLDEST if downloads else parse_release(conventions().first_with_add_ons)
+    oldest = _OLDEST
+    if not downloads:
+        oldest = parse_release(conventions().first_with_add_ons)
     return pkgver if pkgver and pkgver >= oldest else None
 
 
 def _source_name(download: Download) -> str:
-    name = re.sub(r"^amdrocm\d*-", "", without_devel(download.name.lower()))
-    return re.sub(r"[^a-z0-9]+", "-", name)[:32].strip("-") or "extra"
+    name = without_devel(download.name.lower())
+    name = re.sub(r"^amdrocm\d*-", "", name)
+    name = re.sub(r"[^a-z0-9]+", "-", name)
+    return name[:_LONGEST_NAME].strip("-") or "extra"
 
 
 def _table(
@@ -131,7 +164,8 @@ def _table(
     else:
         url = first.repository
         names = [download.root for download in downloads]
-    table: Document = {"url": url, f"{first.format}s": list(dict.fromkeys(names))}
+    table: Document = {"url": url}
+    table[f"{first.format}s"] = list(dict.fromkeys(names))
     if first.format == "rpm" and release and release < _FIRST_SIGNED:
         table["unsigned"] = True
     if first.format == "deb" and "{release}" in url:
@@ -167,7 +201,8 @@ def _knows_any(built_in: Recipe, downloads: list[Download]) -> bool:
 def _url_template(repository: str) -> str:
     url = re.sub(r"^http://(?=[\w.]*repo\.(radeon|amd)\.com/)", "https://", repository) + "/"
     for moving in layout().moving_urls:
-        url = url.replace(moving, parent(moving.rstrip("/")) + "/{release}/")
+        directory = parent(moving.rstrip("/"))
+        url = url.replace(moving, directory + "/{release}/")
     return _RELEASE_DIRECTORY.sub("{release}", url.rstrip("/"), count=1)
 
 
@@ -176,14 +211,16 @@ def _name_template(download: Download, release: Release | None) -> str:
         return download.filename.replace(download.version, "{version}")
     name = re.sub(r"\d+\.\d+\.\d+$", "{version}", download.name)
     if release:
-        name = re.sub(rf"(?<![\d.]){re.escape(release.series)}(?=-|$)", "{series}", name)
+        series = re.escape(release.series)
+        name = re.sub(rf"(?<![\d.]){series}(?=-|$)", "{series}", name)
     return name
 
 
 def _classic_suite(downloads: Sequence[Download], release: Release | None) -> str:
     known = conventions()
     for download in downloads:
-        if suite := known.suites.get(download.build.rpartition("~")[2]):
-            return suite
+        ubuntu = download.build.rpartition("~")[2]
+        if ubuntu in known.suites:
+            return known.suites[ubuntu]
     unnamed = known.unnamed_suites.items()
     return next(suite for releases, suite in unnamed if not release or release.is_in(releases))

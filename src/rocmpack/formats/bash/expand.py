@@ -104,7 +104,8 @@ def _pieces(text: str, variables: Variables, is_quoted: bool = False) -> Iterato
         end = name.end() if name else unit_end(text, at, is_quoted)
         unit = text[at:end]
         if name or unit.startswith("${"):
-            values = _parameter(name[1] if name else unit[2:-1], variables)
+            inside = name[1] if name else unit[2:-1]
+            values = _parameter(inside, variables)
             yield _Piece(values, is_quoted, is_expansion=True)
         elif unit.startswith(("$(", "`")) or _SPECIAL_PARAMETER.match(text, at):
             yield _Piece([UNKNOWN], is_quoted, is_expansion=True)
@@ -117,13 +118,16 @@ def _pieces(text: str, variables: Variables, is_quoted: bool = False) -> Iterato
 
 def _literal(unit: str, is_quoted: bool) -> _Piece:
     if unit.startswith("$'"):
-        return _Piece([UNKNOWN if "\\" in unit else unit[2:-1]], is_quoted=True)
-    if unit == '""' or (unit.startswith("'") and not is_quoted):
-        return _Piece([unit[1:-1]], is_quoted=True)
-    if unit.startswith("\\"):
-        keeps_backslash = is_quoted and unit[1:] not in '$`"\\'
-        return _Piece([unit if keeps_backslash else unit[1:]], is_quoted=True)
-    return _Piece([unit], is_quoted)
+        text = UNKNOWN if "\\" in unit else unit[2:-1]
+    elif unit == '""' or (unit.startswith("'") and not is_quoted):
+        text = unit[1:-1]
+    elif unit.startswith("\\"):
+        escaped = unit[1:]
+        keeps_backslash = is_quoted and escaped not in '$`"\\'
+        text = unit if keeps_backslash else escaped
+    else:
+        return _Piece([unit], is_quoted)
+    return _Piece([text], is_quoted=True)
 
 
 def _parameter(text: str, variables: Variables) -> list[str]:
@@ -134,12 +138,14 @@ def _parameter(text: str, variables: Variables) -> list[str]:
     length, name, index, operator, argument = found.groups("")
     is_array = index in ("@", "*")
     # The environment may set what the script does not.
-    stored = variables.get(name, [] if operator in _DEFAULTS else [SEVERAL])
+    unset = [] if operator in _DEFAULTS else [SEVERAL]
+    stored = variables.get(name, unset)
     values = stored if is_array else _element(stored, int(index or 0))
 
     if length:
         size = len(values) if is_array else len("".join(values))
-        return [str(size) if all(map(is_known, stored)) else UNKNOWN]
+        is_told = all(map(is_known, stored))
+        return [str(size) if is_told else UNKNOWN]
     if operator and not all(map(is_known, values)):
         return [SEVERAL if index == "@" else UNKNOWN]
     if operator in _DEFAULTS:
@@ -154,7 +160,10 @@ def _parameter(text: str, variables: Variables) -> list[str]:
 def _element(values: list[str], index: int) -> list[str]:
     if any(SEVERAL in value for value in values):
         return [UNKNOWN]
-    return [values[index]] if -len(values) <= index < len(values) else []
+    try:
+        return [values[index]]
+    except IndexError:
+        return []
 
 
 def _defaulted(values: list[str], operator: str, argument: str, variables: Variables) -> list[str]:
@@ -167,9 +176,8 @@ def _defaulted(values: list[str], operator: str, argument: str, variables: Varia
 def _transformed(value: str, operator: str, argument: str, variables: Variables) -> str:
     if operator == ":":
         return value[_span(argument, len(value))]
-    if operator[0] in "^,":  # one changes the first letter's case, and two all
-        changed = value.upper() if operator[0] == "^" else value.lower()
-        return changed if len(operator) == 2 else changed[:1] + value[1:]
+    if operator[0] in "^,":
+        return _with_case(value, operator)
     replacement = ""
     if operator.startswith("/"):
         slash = _dividing_slash(argument, operator)
@@ -184,6 +192,14 @@ def _transformed(value: str, operator: str, argument: str, variables: Variables)
     return _replaced_at_an_end(value, operator, pattern, replacement)
 
 
+def _with_case(value: str, operator: str) -> str:
+    """`^` and `,` change the first letter, and `^^` and `,,` all."""
+    changed = value.upper() if operator[0] == "^" else value.lower()
+    if len(operator) == 2:
+        return changed
+    return changed[:1] + value[1:]
+
+
 def _span(argument: str, size: int) -> slice:
     """`${name:offset:length}`, where either number counts from the end if it is negative."""
     found = re.fullmatch(r" *(-?\d*) *(?:: *(-?\d+))?", argument)
@@ -195,15 +211,19 @@ def _span(argument: str, size: int) -> slice:
     if start < 0:
         return slice(0)
     length = int(found[2] or size)
-    return slice(start, start + length if length >= 0 else length)
+    end = start + length if length >= 0 else length
+    return slice(start, end)
 
 
 def _replaced_at_an_end(value: str, operator: str, pattern: str, replacement: str) -> str:
-    halves = [(value[:cut], value[cut:]) for cut in range(len(value) + 1)]
-    if "#" in operator:
-        results = [replacement + tail for head, tail in halves if fnmatchcase(head, pattern)]
-    else:
-        results = [head + replacement for head, tail in halves if fnmatchcase(tail, pattern)]
+    results = []
+    for cut in range(len(value) + 1):
+        head = value[:cut]
+        tail = value[cut:]
+        if "#" in operator and fnmatchcase(head, pattern):
+            results.append(replacement + tail)
+        elif "%" in operator and fnmatchcase(tail, pattern):
+            results.append(head + replacement)
     choose = max if operator in ("#", "%") else min  # these two cut as little as they can
     return choose(results, key=len, default=value)
 
@@ -214,8 +234,9 @@ def _replaced_inside(value: str, operator: str, pattern: str, replacement: str) 
     for start in range(len(value) or 1):
         if not fnmatchcase(value[start:], pattern + "*"):
             continue
-        ends = range(len(value), start - 1, -1)
-        end = next(end for end in ends if fnmatchcase(value[start:end], pattern))
+        end = len(value)
+        while not fnmatchcase(value[start:end], pattern):  # the longest match counts
+            end -= 1
         rest = value[end:]
         if rest and operator == "//":
             rest = _replaced_inside(rest, operator, pattern, replacement)
@@ -233,6 +254,7 @@ def _dividing_slash(argument: str, operator: str) -> int:
 
 def _pattern(word: str, variables: Variables) -> str:
     """A pattern in the form that fnmatch takes."""
-    pieces = _pieces(word, variables)
-    parts = [glob.escape(piece.text) if piece.is_quoted else piece.text for piece in pieces]
-    return "".join(parts).replace("[^", "[!")
+    pattern = ""
+    for piece in _pieces(word, variables):
+        pattern += glob.escape(piece.text) if piece.is_quoted else piece.text
+    return pattern.replace("[^", "[!")

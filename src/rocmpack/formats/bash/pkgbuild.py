@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, expand_value, expand_words, is_known
 from rocmpack.formats.bash.syntax import MAX_WORDS, UnreadableError, split_words
 from rocmpack.messages import RocmpackError
+from rocmpack.system.download import without_query
 from rocmpack.tree.paths import basename
 
 if TYPE_CHECKING:
@@ -57,20 +57,32 @@ class Pkgbuild:
 
     def suffixed(self, name: str) -> list[str]:
         """The names of an array and of its forms for each architecture."""
-        forms = [f"{name}_{arch}" for arch in self.known("arch") or ["x86_64"]]
-        return [name, *(form for form in forms if form in self.variables)]
+        names = [name]
+        for arch in self.known("arch") or ["x86_64"]:
+            if f"{name}_{arch}" in self.variables:
+                names.append(f"{name}_{arch}")
+        return names
 
     def with_suffixed(self, name: str) -> list[str]:
         """An array's values, with those for each architecture."""
-        return list(chain.from_iterable(map(self.get, self.suffixed(name))))
+        values = []
+        for array in self.suffixed(name):
+            values += self.get(array)
+        return values
 
     def everywhere(self, name: str) -> list[str]:
         """An array's values for any architecture, at the top or in a package function."""
         values = self.with_suffixed(name)
         for function, node in self.functions.items():
-            if function.startswith("package") and name in _ASSIGNED.findall(_text_of(node)):
+            if not function.startswith("package"):
+                continue
+            if name in _ASSIGNED.findall(_text_of(node)):
                 values += self._inside(function).get(name)
         return list(dict.fromkeys(values))
+
+    def known_items(self, name: str) -> list[str]:
+        """Those of `everywhere` that can be told without running anything."""
+        return [item for item in self.everywhere(name) if is_known(item)]
 
     def sources(self) -> Iterator[SourceItem]:
         for array in self.suffixed("source"):
@@ -103,7 +115,9 @@ class Pkgbuild:
 
     def run(self, block: "Node | None") -> None:
         """Follow what a block's statements do to the variables."""
-        for node in block.named_children if block else ():
+        if block is None:
+            return
+        for node in block.named_children:
             self._steps += 1
             self._follow(node)
 
@@ -132,8 +146,10 @@ class Pkgbuild:
         if value.startswith("("):
             after = before + self._words(value[1:-1])
         else:  # this sets the first element, and leaves the others
-            first = "".join(before[:1]) + expand_value(value, self.variables)
-            after = [first, *self.variables.get(name, [])[1:]]
+            start = before[0] if before else ""
+            first = start + expand_value(value, self.variables)
+            others = self.variables.get(name, [])[1:]
+            after = [first, *others]
         self.variables[name] = after if len(after) <= MAX_WORDS else [SEVERAL]
 
     def _words(self, text: str) -> list[str]:
@@ -150,9 +166,11 @@ class Pkgbuild:
     def _loop(self, node: "Node") -> None:
         variable = node.child_by_field_name("variable")
         values = node.children_by_field_name("value")
-        words = self._words(" ".join(map(_text_of, values))) if values else [SEVERAL]
+        text = " ".join(map(_text_of, values))
+        words = self._words(text) if values else [SEVERAL]
+        is_uncounted = any(SEVERAL in word for word in words)
         may_skip = re.search(r"\b(break|continue)\b", _text_of(node))
-        if not variable or may_skip or any(SEVERAL in word for word in words):
+        if not variable or may_skip or is_uncounted:
             self._forget(node)
             return
         for word in words:
@@ -179,13 +197,15 @@ class Pkgbuild:
         uncalled = set(self.functions)
         while called := uncalled.intersection(re.findall(r"[\w.+-]+", text)):
             uncalled -= called
-            text += "".join("\n" + _text_of(self.functions[name]) for name in called)
+            for name in called:
+                text += "\n" + _text_of(self.functions[name])
         return text
 
 
 def load_pkgbuild(path: Path) -> Pkgbuild:
     with path.open("rb") as file:
-        return read_pkgbuild(file.read(MAX_BYTES + 1), str(path))
+        data = file.read(MAX_BYTES + 1)
+    return read_pkgbuild(data, str(path))
 
 
 def texts_beside(path: Path, pkgbuild: Pkgbuild) -> dict[str, str]:
@@ -240,7 +260,7 @@ def _source_item(array: str, item: str) -> SourceItem:
     if not has_name:
         url = item
     if not has_name or not filename:
-        filename = basename(re.split(r"[?#]", url)[0].rstrip("/"))
+        filename = basename(without_query(url).rstrip("/"))
     is_remote = "://" in url or not is_known(url)
     return SourceItem(array, filename, url if is_remote else "")
 

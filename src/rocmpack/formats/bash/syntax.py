@@ -6,6 +6,7 @@ from itertools import pairwise
 
 MAX_WORDS = 10_000
 _SPACE = " \t\n"
+_CLOSERS = {'"': '"', "${": "}", "$(": ")"}
 _QUOTED = re.compile(r"'[^']*' | \$'(?:\\.|[^'\\])*' | `(?:\\.|[^`\\])*`", re.VERBOSE | re.DOTALL)
 _SEQUENCE = re.compile(r"(-?\d{1,9})\.\.(-?\d{1,9})")
 
@@ -18,11 +19,12 @@ def unit_end(text: str, at: int, in_double_quotes: bool = False) -> int:
     """The end of the escape, quoted string, substitution or character that starts at `at`."""
     if text[at] == "\\":
         return at + 2
-    if text.startswith("`" if in_double_quotes else ("`", "'", "$'"), at):
+    quotes = "`" if in_double_quotes else ("`", "'", "$'")
+    if text.startswith(quotes, at):
         if quoted := _QUOTED.match(text, at):
             return quoted.end()
         raise UnreadableError
-    for opener, closer in (('"', '"'), ("${", "}"), ("$(", ")")):
+    for opener, closer in _CLOSERS.items():
         if text.startswith(opener, at):
             return _nesting_end(closer, text, at + len(opener))
     return at + 1
@@ -102,7 +104,8 @@ def _brace_marks(word: str) -> Iterator[list[int]]:
             opened[-1].append(at)
         elif unit == "}" and opened:
             marks = [*opened.pop(), at]
-            if len(marks) > 2 or ".." in word[marks[0] : at]:
+            has_comma = len(marks) > 2
+            if has_comma or ".." in word[marks[0] : at]:
                 yield marks
 
 
@@ -116,4 +119,5 @@ def _sequence(text: str) -> list[str]:
     is_padded = any(re.match(r"-?0\d", bound) for bound in found.groups())
     width = max(map(len, found.groups())) if is_padded else 0
     step = 1 if first <= last else -1
-    return [str(number).zfill(width) for number in range(first, last + step, step)]
+    numbers = range(first, last + step, step)
+    return [str(number).zfill(width) for number in numbers]

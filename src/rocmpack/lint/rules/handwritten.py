@@ -7,13 +7,20 @@ from itertools import chain
 
 from msgspec import Struct
 
-from rocmpack.formats.bash.expand import SEVERAL, UNKNOWN, elided, is_known
+from rocmpack.formats.bash.expand import SEVERAL, elided, is_known
 from rocmpack.formats.bash.pkgbuild import Pkgbuild, SourceItem
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import counted, some
 from rocmpack.system import officials, spdx
 from rocmpack.system.download import Download, conventions, read_download
-from rocmpack.system.relations import SHARED_NAMES, Relation, is_soname, related_name, without_devel
+from rocmpack.system.relations import (
+    SHARED_NAMES,
+    Relation,
+    is_devel_name,
+    is_soname,
+    related_name,
+    without_devel,
+)
 from rocmpack.system.release import Release, read_release
 from rocmpack.system.rocm import is_moving_url
 from rocmpack.tree.paths import parent
@@ -33,15 +40,18 @@ class Handwritten(Struct, frozen=True):
 
     def problem(self, variable: str, subject: str, message: str, hint: str) -> Problem:
         """A problem at the line that sets a variable."""
-        return Problem(elided(subject), elided(message), hint, line=self.line_of(variable))
+        line = self.line_of(variable)
+        return Problem(elided(subject), elided(message), hint, line=line)
 
     def line_of(self, variable: str) -> int:
         """Where it is first set: at the top, for an architecture, or else in a function."""
         for name in self.pkgbuild.suffixed(variable):
             if name in self.pkgbuild.lines:
                 return self.pkgbuild.lines[name]
-        for number, line in enumerate(self.pkgbuild.text.split("\n"), start=1):
-            if line.lstrip().startswith((f"{variable}=", f"{variable}+=")):
+        assignments = (f"{variable}=", f"{variable}+=")
+        lines = self.pkgbuild.text.split("\n")
+        for number, line in enumerate(lines, start=1):
+            if line.lstrip().startswith(assignments):
                 return number
         return 0
 
@@ -55,16 +65,19 @@ class Handwritten(Struct, frozen=True):
 
     def sums(self, array: str) -> dict[str, list[str]]:
         """The checksum arrays that go with a source array."""
-        names = [name + array.removeprefix("source") for name in SUMS]
-        return {name: self.pkgbuild.get(name) for name in names if name in self.pkgbuild.variables}
+        variables = self.pkgbuild.variables
+        suffix = array.removeprefix("source")
+        names = [name + suffix for name in SUMS]
+        return {name: variables[name] for name in names if name in variables}
 
 
 @blind_spot("pkgbuild")
 def beyond_the_text(facts: Handwritten) -> Iterator[str]:
     yield "the files that a PKGBUILD packages; build it, and lint the result"
     arrays = ["source", *SUMS, "options", "license", *_RELATIONS]
-    unknown = [name for name in arrays if UNKNOWN in "".join(facts.pkgbuild.everywhere(name))]
-    if facts.pkgbuild.is_opaque:
+    pkgbuild = facts.pkgbuild
+    unknown = [name for name in arrays if pkgbuild.known_items(name) != pkgbuild.everywhere(name)]
+    if pkgbuild.is_opaque:
         yield "what the PKGBUILD sets through source or eval"
     elif unknown:
         yield f"what only running the PKGBUILD could tell of {', '.join(unknown)}"
@@ -84,10 +97,11 @@ def stripping_enabled(facts: Handwritten) -> Problems:
 @rule("non-spdx-licence", "warning", "pkgbuild")
 def non_spdx_licence(facts: Handwritten) -> Problems:
     """Arch wants SPDX identifiers in `license`, or `LicenseRef-NAME` where there is none."""
-    for name in filter(is_known, facts.pkgbuild.everywhere("license")):
+    for name in facts.pkgbuild.known_items("license"):
         if not spdx.is_expression(name):
             hint = "use an identifier such as MIT, or LicenseRef-NAME"
-            yield facts.problem("license", name, f"the licence {name} is not SPDX", hint)
+            message = f"the licence {name} is not SPDX"
+            yield facts.problem("license", name, message, hint)
 
 
 @rule("stale-srcinfo", "error", "pkgbuild")
@@ -140,13 +154,17 @@ def impossible_name(facts: Handwritten) -> Problems:
     such a name keeps nothing out.
     """
     for array, names in _names_with(facts, has_capital):
-        message = f"{array} has {some(names, _MOST_NAMES)}, and the AUR allows no capital in a name"
-        yield facts.problem(array, names[0], message, f"write {names[0].lower()}")
+        first = names[0]
+        listed = some(names, _MOST_NAMES)
+        message = f"{array} has {listed}, and the AUR allows no capital in a name"
+        yield facts.problem(array, first, message, f"write {first.lower()}")
     for array, names in _names_with(facts, arch_name_of_devel):
-        distro = "Debian" if names[0].endswith("-dev") else "Fedora"
-        message = f"{array} has names that are {distro}'s: {some(names, _MOST_NAMES)}"
-        hint = f"use Arch's names, such as {arch_name_of_devel(names[0])} for {names[0]}"
-        yield facts.problem(array, names[0], message, hint)
+        first = names[0]
+        listed = some(names, _MOST_NAMES)
+        distro = "Debian" if first.endswith("-dev") else "Fedora"
+        message = f"{array} has names that are {distro}'s: {listed}"
+        hint = f"use Arch's names, such as {arch_name_of_devel(first)} for {first}"
+        yield facts.problem(array, first, message, hint)
 
 
 def has_capital(name: str) -> bool:
@@ -155,9 +173,11 @@ def has_capital(name: str) -> bool:
 
 def arch_name_of_devel(name: str) -> str:
     """For AMD's name of a development package, the Arch package that has those files."""
+    if not is_devel_name(name):
+        return ""
     base = without_devel(name).removeprefix("lib")
     base = conventions().arch_names.get(base, base)
-    return base if without_devel(name) != name and base in officials.arch().packages else ""
+    return base if base in officials.arch().packages else ""
 
 
 def _names_with(
@@ -165,10 +185,13 @@ def _names_with(
 ) -> Iterator[tuple[str, list[str]]]:
     own_names = [name for name in facts.pkgbuild.get("pkgname") if not has_capital(name)]
     for array in _NAMING:
-        names = dict.fromkeys(map(related_name, facts.pkgbuild.everywhere(array)))
-        known = [name for name in names if is_known(name) and name not in own_names]
-        if faulty := list(filter(has_fault, known)):
-            yield array, faulty
+        faulty = []
+        for item in facts.pkgbuild.everywhere(array):
+            name = related_name(item)
+            if is_known(name) and name not in own_names and has_fault(name):
+                faulty.append(name)
+        if faulty:
+            yield array, list(dict.fromkeys(faulty))
 
 
 @rule("unversioned-provides", "warning", "pkgbuild")
@@ -177,12 +200,16 @@ def unversioned_provides(facts: Handwritten) -> Problems:
 
     pacman then does not take the package for a dependency such as `rocm-core>=6`.
     """
-    provides = map(Relation.parse, filter(is_known, facts.pkgbuild.everywhere("provides")))
-    names = [relation.name for relation in provides if not relation.version]
-    bare = [name for name in names if name not in SHARED_NAMES and not is_soname(name)]
+    bare = []
+    for item in facts.pkgbuild.known_items("provides"):
+        provided = Relation.parse(item)
+        needs_version = provided.name not in SHARED_NAMES and not is_soname(provided.name)
+        if needs_version and not provided.version:
+            bare.append(provided.name)
     if bare:
         message = f"provides has no version for {some(bare, _MOST_NAMES)}"
-        yield facts.problem("provides", bare[0], message, f'write "{bare[0]}=$pkgver"')
+        hint = f'write "{bare[0]}=$pkgver"'
+        yield facts.problem("provides", bare[0], message, hint)
 
 
 @rule("checksum-count", "error", "pkgbuild")
@@ -217,11 +244,11 @@ def skipped_checksum(facts: Handwritten) -> Problems:
             continue
         sources = [source for source in facts.pkgbuild.sources() if source.array == array]
         filenames = {source.filename for source in sources}
-        skipped = [
-            source.filename
-            for source, *values in zip(sources, *sums.values(), strict=False)
-            if set(values) == {"SKIP"} and _needs_checksum(source, filenames)
-        ]
+        skipped = []
+        for source, *values in zip(sources, *sums.values(), strict=False):
+            is_skipped = set(values) == {"SKIP"}
+            if is_skipped and _needs_checksum(source, filenames):
+                skipped.append(source.filename)
         if skipped:
             message = f"SKIP is the checksum of {some(skipped)}"
             yield facts.problem(min(sums), skipped[0], message, "run updpkgsums")
@@ -259,7 +286,8 @@ def moving_url(facts: Handwritten) -> Problems:
     arrays: dict[str, str] = {}  # by directory; an apt tree counts as one
     for source in facts.pkgbuild.sources():
         if is_moving_url(source.url):
-            arrays.setdefault(parent(source.url).partition("/pool/")[0], source.array)
+            directory = parent(source.url).partition("/pool/")[0]
+            arrays.setdefault(directory, source.array)
     for directory, array in arrays.items():
         message = f"{directory} changes with every release"
         yield facts.problem(array, directory, message, "use the release's own directory")
@@ -289,7 +317,8 @@ def leftover_source(facts: Handwritten) -> Problems:
 def _intended_release(by_release: Mapping[Release, Sized], pkgver: str) -> Release:
     stated = read_release(pkgver)
     fitting = [release for release in by_release if release == stated or release.series == pkgver]
-    commonest = max(fitting or by_release, key=lambda release: (len(by_release[release]), release))
+    candidates = fitting or by_release
+    _, commonest = max((len(by_release[release]), release) for release in candidates)
     # A pkgver that is far from every source is the version of something else, such as the driver.
     if stated and not fitting and abs(stated.major - commonest.major) <= 1:
         return stated

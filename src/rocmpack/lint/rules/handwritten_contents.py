@@ -46,13 +46,16 @@ def contents_shown(facts: Handwritten) -> Contents:
         for download in facts.downloads().values()
         if not download.is_driver
     ]
-    return Contents(Tree(entries), rpms=archives, packages=list(_packages(facts.pkgbuild)))
+    packages = list(_packages(facts.pkgbuild))
+    return Contents(Tree(entries), rpms=archives, packages=packages)
 
 
 def located(finding: Finding, facts: Handwritten) -> Finding:
     """A content rule's finding, at the line that shows it."""
-    lines = {entry.path: line for line, entry in made_by_commands(facts.pkgbuild)}
-    line = lines.get(finding.subject) or facts.line_of(SHOWN_BY_TEXT[finding.rule])
+    line = facts.line_of(SHOWN_BY_TEXT[finding.rule])
+    for command_line, entry in made_by_commands(facts.pkgbuild):
+        if entry.path == finding.subject:
+            line = command_line
     return structs.replace(finding, line=line)
 
 
@@ -133,5 +136,5 @@ def written_by(facts: Handwritten, command: str) -> str:
     """A command with its variables filled in, and the text of the local files that it names."""
     variables = {**facts.pkgbuild.variables, "pkgdir": [PKGDIR]}
     command = _VARIABLE.sub(lambda found: expand_value(found[0], variables), command)
-    named = [name for name in facts.beside if name in command]
-    return "\n".join([command, *(facts.beside[name] for name in named)])
+    named = [text for name, text in facts.beside.items() if name in command]
+    return "\n".join([command, *named])
