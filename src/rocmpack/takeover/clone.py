@@ -8,7 +8,7 @@ from rocmpack.messages import RocmpackError
 from rocmpack.recipe.document import MAX_BYTES
 from rocmpack.recipe.parse import parse_recipe
 from rocmpack.recipe.standalone import IN_CLONE, as_text, without_preface
-from rocmpack.repo.published import RECORD, files_in, written_in
+from rocmpack.repo.written import RECORD, files_in, written_in
 from rocmpack.system.relations import Version
 from rocmpack.system.release import Release, read_release
 
