@@ -22,8 +22,6 @@ from rocmpack.repo.workspace import Workspace
 from rocmpack.repo.written import RECORD, TELLING_FILES, files_in, written_in
 from rocmpack.tree.paths import installed
 
-__all__ = ["RECORD", "files_in", "written_in"]
-
 KEPT = ".rocmpack-published"  # the record of what was published, where no commit has it
 
 
