@@ -17,9 +17,10 @@ set_target_properties({name}::lib PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "{include}")
 """
 PC = "prefix=/opt/rocm\nName: x\nDescription: x\nVersion: 1\n"
+ONE = "lib/cmake/one/one-config.cmake"
 SOUND = {
     "include/one.h": "",
-    "lib/cmake/one/one-config.cmake": IMPORTS.format(name="one", include="/opt/rocm/include"),
+    ONE: IMPORTS.format(name="one", include="/opt/rocm/include"),
     "lib/pkgconfig/one.pc": PC + "Cflags: -I${prefix}/include\nLibs: -L${prefix}/lib -lrocone\n",
 }
 
@@ -43,6 +44,7 @@ def bump(project, files, **options):
 def test_each_fault_fails_its_own_package_with_its_cause(project):
     faulty = {
         "lib/cmake/far/FarConfig.cmake": IMPORTS.format(name="far", include="/__w/elsewhere"),
+        "lib/cmake/lost/lost-config.cmake": SOUND[ONE].replace("librocone", "librocgone"),
         "lib/pkgconfig/unlinked.pc": PC + "Libs: -lrocgone\n",
         "lib/pkgconfig/needy.pc": PC + "Requires: rocgone\n",
     }
@@ -51,7 +53,7 @@ def test_each_fault_fails_its_own_package_with_its_cause(project):
     failed = {
         name: check["detail"] for name, check in checks.items() if check["result"] == "failed"
     }
-    assert failed.keys() == {"find_package(Far)", "unlinked.pc", "needy.pc"}
+    assert failed.keys() == {"find_package(Far)", "find_package(lost)", "unlinked.pc", "needy.pc"}
     assert "/__w/elsewhere" in failed["find_package(Far)"]
     assert "-lrocgone" in failed["unlinked.pc"]
     assert "rocgone" in failed["needy.pc"]

@@ -88,6 +88,11 @@ def test_crash_fails_only_its_own_check(project):
     assert "Segmentation fault" in checks["librocodd.so.1"]["detail"]
 
 
+def test_library_that_ends_the_process_with_status_0_fails(project):
+    project.bump(that_runs("_exit(0);"))
+    assert verdicts(loads(project, status=1)) == {"librocodd.so.1": "failed"}
+
+
 @pytest.mark.slow
 def test_hang_is_stopped_with_all_that_it_started(project):
     marker = f"9{os.getpid()}"
@@ -222,4 +227,4 @@ def test_files_that_are_no_set_of_packages_are_refused(project):
     assert "both Arch packages and rpms" in project.refused("test", arch, new)
     assert "2 builds of a-bin" in project.refused("test", old, new)
     assert "cannot be installed together" in project.refused("test", new, other)
-    assert "notes.txt" in project.refused("test", "notes.txt")
+    assert "no Arch package and no rpm" in project.refused("test", "notes.txt")

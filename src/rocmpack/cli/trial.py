@@ -55,7 +55,7 @@ def test(
     if not counts["passed"] and not counts["failed"]:
         first = results[0]
         message = f"no check could be run\n{first.check} {first.subject}: {first.detail}"
-        raise RocmpackError(message, first.hint or "give the runtime package too")
+        raise RocmpackError(message, first.hint or "test packages that have ROCm's libraries")
     totals: dict[str, int] = {verdict: counts[verdict] for verdict in VERDICTS}
     unchecked = [*trial.unchecked, _NO_KERNEL_RUNS]
     if form == "json":
@@ -66,7 +66,7 @@ def test(
         console.answer(_report(results))
         for line in unchecked:
             console.note(f"not checked: {line}")
-        console.say(_tally(results))
+        console.answer(_tally(results))
     sys.exit(1 if counts["failed"] or (strict and counts["skipped"]) else 0)
 
 
@@ -77,12 +77,10 @@ def _packages(paths: Sequence[Path], name: str | None, scratch: Path) -> Package
     return locked_packages(plan, cached_archives(plan, plan.sources), scratch)
 
 
-def _show_progress(result: Result, done: int, total: int) -> None:
+def _show_progress(line: str, done: int, total: int) -> None:
     if not console.is_set("quiet"):
-        count = f"[{done:>{len(str(total))}}/{total}]"
-        click.echo(
-            f"{count} {result.result:<7} {result.check} {printable(result.subject)}", err=True
-        )
+        width = len(str(total))
+        click.echo(f"[{done:>{width}}/{total}] {printable(line)}", err=True)
 
 
 def _report(results: Sequence[Result]) -> Iterator[str]:

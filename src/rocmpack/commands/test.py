@@ -15,7 +15,7 @@ from rocmpack.lint.contents import Contents, Origin, contents_of
 from rocmpack.messages import RocmpackError, human_size
 from rocmpack.plan.planner import Plan
 from rocmpack.repo.workspace import Workspace
-from rocmpack.staging.built import Artifact, as_one, modulefiles, read_artifact
+from rocmpack.staging.built import Artifact, as_one, is_package, modulefiles, read_artifact
 from rocmpack.staging.packages import write_packages
 from rocmpack.system.release import read_release
 from rocmpack.trial.packages import Packages
@@ -47,9 +47,9 @@ def built_packages(
 ) -> Packages:
     # `*.pkg.tar*` takes in the signatures that makepkg leaves beside the packages.
     files = [path for path in dict.fromkeys(paths) if path.suffix != ".sig"] or paths
-    artifacts = {path: read_artifact(path) for path in files}
+    artifacts = list(map(_read_package, files))
     _refuse_what_is_no_set(artifacts)
-    contents = _with_recipe(as_one(list(artifacts.values())), workspace, name)
+    contents = _with_recipe(as_one(artifacts), workspace, name)
     if contents.rpms or contents.clashes:
         raise _not_together(contents)
     if len(modulefiles(contents.tree)) > 1:
@@ -66,14 +66,21 @@ def _with_needs(origin: Origin, plan: Plan) -> Origin:
     return structs.replace(origin, suggests=(*needs.sonames, *names))
 
 
-def _refuse_what_is_no_set(artifacts: Mapping[Path, Artifact]) -> None:
-    for path, artifact in artifacts.items():
-        if artifact.format not in ("arch", "rpm"):
-            hint = "give packages that makepkg or rpmbuild has built, or none to test the lock"
-            raise RocmpackError(f"{path} is no Arch package and no rpm", hint)
-    if len({artifact.format for artifact in artifacts.values()}) > 1:
+def _read_package(path: Path) -> Artifact:
+    hint = "give packages that makepkg or rpmbuild has built, or none to test the lock"
+    try:
+        artifact = read_artifact(path) if is_package(path) else None
+    except RocmpackError as error:
+        raise RocmpackError(error.message, hint) from error
+    if artifact is None or artifact.format not in ("arch", "rpm"):
+        raise RocmpackError(f"{path} is no Arch package and no rpm", hint)
+    return artifact
+
+
+def _refuse_what_is_no_set(artifacts: Sequence[Artifact]) -> None:
+    if len({artifact.format for artifact in artifacts}) > 1:
         raise RocmpackError("these are both Arch packages and rpms", "test one kind at a time")
-    names = Counter(artifact.origin.name for artifact in artifacts.values())
+    names = Counter(artifact.origin.name for artifact in artifacts)
     for name, count in names.items():
         if count > 1:
             raise RocmpackError(f"there are {count} builds of {name}", "give only the newest")

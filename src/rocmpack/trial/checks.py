@@ -17,6 +17,12 @@ Kind = Literal["load", "compile", "build", "kernels"]
 KINDS: tuple[Kind, ...] = ("load", "compile", "build", "kernels")
 SECONDS: dict[Kind, int] = {"load": 30, "compile": 90, "build": 180, "kernels": 90}
 
+_PROOFS: dict[Kind, str] = {
+    "load": "it opens",
+    "compile": r"\d+ bytes of code",
+    "build": "it builds and starts|it is found|its flags work",
+    "kernels": r"\d+ kernels load",
+}
 _PROGRAM = f"{PROBES}/program.cpp"
 _BUILD_PROBE = ("cc", "-rdynamic", "-pthread", f"{PROBES}/load_kernels.c", "-ldl", "-oload_kernels")
 _CMAKE_FILE = re.compile(
@@ -37,6 +43,11 @@ class Check(Struct, frozen=True):
     obstacle: str = ""  # why there is nothing to run
     lacks: str = ""  # the kernels that have nothing for `gpu`, as a waiver names them
     is_elsewhere: bool = False  # a package that it does not see has them
+
+    @property
+    def proof(self) -> str:
+        """The line that a probe prints once it is through."""
+        return _PROOFS[self.kind]
 
 
 def checks_of(packages: Packages, gpus: Sequence[str], seconds: int) -> list[Check]:
@@ -59,9 +70,8 @@ def _loads(packages: Packages) -> Iterator[Check]:
 def _compilations(packages: Packages, gpus: Sequence[str]) -> Iterator[Check]:
     runtime = packages.runtime
     library = packages.library("libhiprtc")
-    if library is None or not gpus:
-        lacking = "no hiprtc" if gpus else "kernels for no GPU; name one with --gfx"
-        yield Check("compile", "hiprtc", runtime, obstacle=f"the packages have {lacking}")
+    if library is None:
+        yield Check("compile", "hiprtc", runtime, obstacle="the packages have no hiprtc")
         return
     owner = packages.contents.owners[library.path]
     if owner == packages.devel and not packages.contents.recipe.keep:
@@ -86,9 +96,8 @@ def _programs(packages: Packages, gpus: Sequence[str], check: Check) -> Iterator
     hipcc = f"{prefix}/bin/hipcc"
     clang = f"{prefix}/llvm/bin/clang++"
     has_cmake = packages.contents.tree.resolve(f"{PREFIX}/lib/cmake/hip")
-    if not gpus or not (has_cmake or packages.contents.tree.resolve(f"{PREFIX}/bin/hipcc")):
-        lacking = "no hipcc" if gpus else "kernels for no GPU; name one with --gfx"
-        yield structs.replace(check, obstacle=f"the packages have {lacking}")
+    if not has_cmake and not packages.contents.tree.resolve(f"{PREFIX}/bin/hipcc"):
+        yield structs.replace(check, obstacle="the packages have no hipcc")
         return
     targets = [f"--offload-arch={gpu}" for gpu in gpus]
     script = script_of([hipcc, *targets, _PROGRAM, "-o", "program"], ["./program"])

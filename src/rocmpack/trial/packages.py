@@ -18,6 +18,7 @@ from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import Entry, is_licence_text, library_stem
 from rocmpack.tree.paths import PREFIX, with_ancestors
 from rocmpack.tree.tree import Tree
+from rocmpack.trial.sandbox import settings
 
 
 class Packages:
@@ -89,14 +90,15 @@ class Packages:
             return narrowed(named, served)
         served &= set(self.contents.recipe.slim.gfx or served)
         families = defaultdict(list)
-        for gpu in built_for(kernels) or sorted(served):
+        for gpu in built_for(kernels):
             if gpu in served:
                 families[family_of(gpu)].append(gpu)
 
         def libraries_for(gpu: str) -> int:
             return sum(store.run_on(gpu) for store in kernels)
 
-        return tuple(max(members, key=libraries_for) for members in families.values())
+        chosen = [max(members, key=libraries_for) for members in families.values()]
+        return tuple(chosen or self.contents.recipe.slim.gfx or [settings().default_gpu])
 
     def installed_with(self, *names: str) -> frozenset[str]:
         """These, and what a package manager would surely bring with them."""

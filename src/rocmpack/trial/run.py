@@ -13,7 +13,7 @@ from rocmpack.trial.packages import Packages
 from rocmpack.trial.sandbox import Sandboxes, lacking
 from rocmpack.trial.verdicts import Result, judge, judge_lack, result_of
 
-Progress = Callable[[Result, int, int], None]  # a result, how many are done, and of how many
+Progress = Callable[[str, int, int], None]  # what has ended, how many are done, and of how many
 
 _MOST_WORKERS = 8  # a compiler takes much memory
 _STEPS_OF_KERNELS = 20  # a large library takes long in all, though each kernel is quick
@@ -43,8 +43,7 @@ class Trial:
             try:
                 jobs = {check: pool.submit(self._result, check) for check in longest_first}
                 for done, job in enumerate(as_completed(jobs.values()), 1):
-                    if not _is_silent(job.result()):
-                        progress(job.result(), done, len(jobs))
+                    progress(_in_a_line(job.result()), done, len(jobs))
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
                 self._sandboxes.stop()
@@ -83,3 +82,8 @@ class Trial:
 def _is_silent(result: Result) -> bool:
     """A library that loads its kernels by itself, as Tensile does, has passed nothing."""
     return result.result == "passed" and result.detail == "0 kernels load"
+
+
+def _in_a_line(result: Result) -> str:
+    verdict = "nothing" if _is_silent(result) else result.result
+    return f"{verdict:<7} {result.check} {result.subject}"

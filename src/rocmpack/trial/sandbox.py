@@ -35,6 +35,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     host_names: tuple[str, ...]
     host_directories: tuple[str, ...]
     internal_cmake_packages: tuple[str, ...]
+    default_gpu: str
 
 
 class Outcome(Struct, frozen=True):

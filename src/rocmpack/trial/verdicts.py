@@ -84,7 +84,7 @@ def judge_lack(check: Check, packages: Packages, is_named: bool) -> Result:
 
 def judge(check: Check, outcome: Outcome, packages: Packages) -> Result:
     if outcome.status == 0:
-        return result_of(check, "passed", _summary(check, outcome.output))
+        return _ended_well(check, outcome.output)
     if outcome.status is None or outcome.signal_name == "Alarm clock":
         hint = "on a slow machine, raise --time-limit; otherwise leave this out with a [[rule]]"
         return result_of(check, "failed", "it did not finish within the time limit", hint)
@@ -96,10 +96,11 @@ def judge(check: Check, outcome: Outcome, packages: Packages) -> Result:
     return result_of(check, "failed", error, hint)
 
 
-def _summary(check: Check, output: str) -> str:
-    if check.subject.startswith("find_package"):
-        return "it is found"
-    return output.strip().rpartition("\n")[2]
+def _ended_well(check: Check, output: str) -> Result:
+    """A library may end the process while it is opened, and with status 0."""
+    if proof := re.search(rf"^{check.proof}$", output, re.MULTILINE):
+        return result_of(check, "passed", proof[0])
+    return result_of(check, "failed", "it ended the process early", _HINTS[check.kind])
 
 
 def _first_error(outcome: Outcome) -> str:
