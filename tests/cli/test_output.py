@@ -101,6 +101,12 @@ def test_every_rule_is_explained():
     assert [name for name, rule in all_rules().items() if not rule.explanation] == []
 
 
+def test_no_two_rules_have_one_id():
+    sources = "".join(path.read_text() for path in CHECKOUT.glob("src/**/*.py"))
+    ids = re.findall(r"^@rule\(\s*([^,]+),", sources, re.MULTILINE)
+    assert len(ids) == len(all_rules())
+
+
 def test_every_rule_is_named_by_a_test():
     tests = "".join(path.read_text() for path in (CHECKOUT / "tests").rglob("test_*.py"))
     assert [name for name in all_rules() if name not in tests] == []

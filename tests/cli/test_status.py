@@ -91,13 +91,13 @@ def test_standard_error_cannot_change_the_status(pinned, redirection):
 )
 def test_anything_unforeseen_is_one_message_and_undoes_what_was_written(pinned, monkeypatch, error):
     (pinned.out / "PKGBUILD").write_text("mine")
-    monkeypatch.setattr(account, "as_text", failing_with(error))
+    monkeypatch.setattr(account, "_as_text", failing_with(error))
     assert "PKGBUILD.orig" not in pinned.refused("bump", "6.2")
 
 
 def test_interrupt_after_writing_undoes_it(pinned, monkeypatch):
     before = snapshot(pinned.root)
-    monkeypatch.setattr(account, "as_text", failing_with(KeyboardInterrupt()))
+    monkeypatch.setattr(account, "_as_text", failing_with(KeyboardInterrupt()))
     pinned.run("bump", "6.2", status=130)
     assert snapshot(pinned.root) == before
 
@@ -110,7 +110,7 @@ def test_undoing_spares_an_edit_that_was_made_after_the_write(pinned, monkeypatc
 
     if earlier:
         (pinned.out / "PKGBUILD").write_text(earlier)
-    monkeypatch.setattr(account, "as_text", edit_and_fail)
+    monkeypatch.setattr(account, "_as_text", edit_and_fail)
     pinned.run("bump", "6.2", status=2)
     assert (pinned.out / "PKGBUILD").read_text() == "mine"
     assert [copy.read_text() for copy in pinned.out.glob("*.orig")] == (
@@ -120,7 +120,7 @@ def test_undoing_spares_an_edit_that_was_made_after_the_write(pinned, monkeypatc
 
 
 def test_failed_demo_leaves_no_directory(project, monkeypatch):
-    monkeypatch.setattr(account, "as_text", failing_with(KeyError()))
+    monkeypatch.setattr(account, "_as_text", failing_with(KeyError()))
     project.refused("demo", "deep/demo")
 
 

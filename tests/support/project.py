@@ -28,6 +28,8 @@ LICENCE = {"share/doc/part/LICENSE.md": "licence\n"}
 
 def clean_environment():
     unwanted = ("ROCMPACK_", "ROCM_", "HSA_", "GIT_", "LD_LIBRARY_PATH", "NO_COLOR")
+    unwanted += ("HIP_", "ROCR_", "CUDA_VISIBLE", "DEVICE_LIB_PATH", "CPATH")
+    unwanted += ("VIRTUAL_ENV", "CONDA_PREFIX", "MODULEPATH")
     return {
         name: value
         for name, value in os.environ.items()

@@ -136,6 +136,7 @@ def _arch_origin(info: dict[str, list[str]], path: Path) -> Origin:
         name=info.get("pkgname", [path.name])[0],
         version=version.version,
         build=version.release,
+        pkgbase=info.get("pkgbase", [""])[0],
         requires=tuple(info.get("depend", ())),
         conflicts=tuple(info.get("conflict", ())),
         provides=tuple(info.get("provides", ())),
