@@ -77,13 +77,20 @@ def init(
         steps.keep_gpus(draft, gfx)
     with workspace.writing():
         written = steps.add_recipe(workspace, draft)
-        _add_files(workspace, steps.ci_files() if ci else {}, written)
+        files = steps.ci_files() if ci else {}
+        _add_files(workspace, files, written)
+    _say_what_is_next(workspace, draft)
+
+
+def _say_what_is_next(workspace: Workspace, draft: steps.Draft) -> None:
     if draft.left_behind:
         console.answer(["Not carried over:"])
         console.answer(f"  {printable(line)}" for line in draft.left_behind)
     console.answer(map(printable, draft.advice))
-    choice = f" --recipe {Path(written[0]).stem}" if len(workspace.names()) > 1 else ""
-    console.say([f"Next: rocmpack bump {draft.release or 'latest'}{choice}"])
+    command = f"rocmpack bump {draft.release or 'latest'}"
+    if len(workspace.names()) > 1:
+        command += f" --recipe {draft.document['name']}"
+    console.say([f"Next: {command}"])
 
 
 def _add_files(workspace: Workspace, files: dict[str, str], written: list[str]) -> None:

@@ -66,7 +66,7 @@ def start(name: str | None, source: str | None, like: str | None, origin: Path |
         draft = Draft(tomlkit.parse(built_in_text(source or "rpm")))
         name = name or BUILT_IN
     if name:
-        draft.document["name"] = name
+        draft.document["name"] = name.strip()
     return draft
 
 

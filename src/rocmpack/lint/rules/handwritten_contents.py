@@ -33,8 +33,8 @@ _VARIABLE = re.compile(r"\$\w+|\$\{[^{}]*\}")
 # A path under /opt that is a word or a line of its own, and so is not part of a destination.
 _LISTED_DIRECTORY = re.compile(r"""(?:(?<=\s)["']?|(?<=\\n))(/opt/[^\s"'\\;|>]+)""")
 _WORD = r"[^\s<>|;&]+"
-_LINK = re.compile(rf"ln\s+-\w*s\w*\s+(?P<target>{_WORD})\s+(?P<path>{_WORD})")
-_ECHO = re.compile(rf"echo\s+(?P<text>{_WORD})\s*>>?\s*(?P<path>{_WORD})")
+_LINK = re.compile(rf"ln\s+-\w*s\w*\s+(?P<content>{_WORD})\s+(?P<path>{_WORD})")
+_ECHO = re.compile(rf"echo\s+(?P<content>{_WORD})\s*>>?\s*(?P<path>{_WORD})")
 PKGDIR = "<pkgdir>"
 
 
@@ -78,14 +78,15 @@ def made_by_commands(pkgbuild: Pkgbuild) -> Iterator[tuple[int, Entry]]:
         found = _LINK.fullmatch(command) or _ECHO.fullmatch(command)
         if not found:
             continue
-        words = {key: expand_value(word, variables) for key, word in found.groupdict().items()}
-        destination = words.pop("path")
-        if destination.startswith(f"{PKGDIR}/") and is_known(destination):
-            path = re.sub("/+", "/", destination.removeprefix(PKGDIR))
-            if "target" in words:
-                yield line, Entry(path, "link", target=words["target"])
-            elif is_known(words["text"]):
-                yield line, Entry(path, "file", text=words["text"])
+        destination = expand_value(found["path"], variables)
+        if not destination.startswith(f"{PKGDIR}/") or not is_known(destination):
+            continue
+        path = re.sub("/+", "/", destination.removeprefix(PKGDIR))
+        content = expand_value(found["content"], variables)
+        if found.re is _LINK:
+            yield line, Entry(path, "link", target=content)
+        elif is_known(content):
+            yield line, Entry(path, "file", text=content)
 
 
 @rule("shadowing-loader-entry", "error", "pkgbuild")
