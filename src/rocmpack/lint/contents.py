@@ -17,11 +17,10 @@ from rocmpack.plan.planner import Plan
 from rocmpack.plan.unpack import Clash, moved
 from rocmpack.plan.uses import TO_BUILD, TO_LOAD, Use, Uses, icd_driver, is_icd, reachable, users_in
 from rocmpack.recipe.schema import Recipe
-from rocmpack.render.metadata import added
 from rocmpack.system.building import is_searched, packages_among
 from rocmpack.system.ldconfig import listed_directories
 from rocmpack.system.loader import SYSTEM_DIRECTORIES, Loader
-from rocmpack.system.relations import related_name
+from rocmpack.system.relations import added, related_name
 from rocmpack.system.release import Release, upstream_prefix
 from rocmpack.tree.entry import Elf, Entry
 from rocmpack.tree.paths import PREFIX, basename, shown
@@ -217,12 +216,16 @@ def _required_siblings(packages: Sequence[Origin]) -> dict[str, set[str]]:
     for package in packages:
         for relation in package.provides:
             providers[related_name(relation)].add(package.name)
-    sole = {name: names.pop() for name, names in providers.items() if len(names) == 1}
-    sole |= {package.name: package.name for package in packages}
+    sole = {}
+    for name, names in providers.items():
+        if len(names) == 1:
+            sole[name] = names.pop()
+    for package in packages:
+        sole[package.name] = package.name
     required: dict[str, set[str]] = defaultdict(set)
     for package in packages:
-        names = map(related_name, package.requires)
-        required[package.name].update(sole[name] for name in names if name in sole)
+        asked = sole.keys() & map(related_name, package.requires)
+        required[package.name].update(sole[name] for name in asked)
     return required
 
 

@@ -60,14 +60,19 @@ def inventories_of(
         inside = prefixes[scan.name] + "/"
         files = (entry.path for entry in scan.entries if entry.kind == "file")
         holders.update(path.removeprefix(inside) for path in files)
-    return {scan.name: tuple(_listed(scan, prefixes[scan.name], holders)) for scan in scans}
+    inventories = {}
+    for scan in scans:
+        listed = _listed(scan, prefixes[scan.name], holders)
+        inventories[scan.name] = tuple(listed)
+    return inventories
 
 
 def _listed(scan: Scan, prefix: str, holders: Counter[str]) -> Iterator[Entry]:
     """With relative paths and rough sizes, and a digest only where the plan will compare it."""
     implied = {prefix, *ancestors(prefix)}
     for entry in scan.entries:
-        if (entry.kind == "dir" and entry.path in implied) or within(entry.path, BUILD_IDS):
+        is_implied = entry.kind == "dir" and entry.path in implied
+        if is_implied or within(entry.path, BUILD_IDS):
             continue
         path = entry.path.removeprefix(prefix + "/")
         is_compared = holders[path] > 1 or is_licence_text(entry.path)
@@ -119,7 +124,8 @@ def pin_of(scan: Scan, listing: str, *, stem: str, location: str, size: int, sha
 
 def rough(size: int) -> int:
     """Two significant digits."""
-    return size if size < 100 else round(size, 2 - len(str(size)))
+    digits = len(str(size))
+    return round(size, 2 - digits)
 
 
 def for_review(scripts: Iterable[tuple[str, str]]) -> str:

@@ -5,23 +5,26 @@ Whatever set a package manager accepts must work, so all that is needed is requi
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from msgspec import structs
 
 from rocmpack.plan.draft import Draft
-from rocmpack.plan.packages import Cause, Package
+from rocmpack.plan.packages import Cause, Package, PackageKind
 from rocmpack.plan.uses import TO_BUILD, TO_LOAD, TO_READ
 from rocmpack.tree.entry import is_library, library_stem, soname_of
-from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.paths import parent
 
 _HIP = ("libamdhip64", "libhiprtc")
 _TO_COMPILE_KERNELS = ("kernel-toolchain", "device-bitcode")
 
+# Each path with one that it uses, and whether it cannot do without.
+_Ties = Iterator[tuple[str, str, bool]]
+
 
 def with_siblings(draft: Draft, packages: Mapping[str, Package]) -> dict[str, Package]:
     """Each package with those that it requires, an example of why, and those that it suggests."""
-    devels = (name for name, package in packages.items() if package.kind == "devel")
-    draft.devel_package = next(devels, "")
+    draft.devel_package = min(_names_of(packages, "devel"), default="")
     causes: dict[str, dict[str, Cause]] = defaultdict(dict)
     wanted = defaultdict(set)
     for user, used, is_needed in _ties(draft, packages):
@@ -60,37 +63,50 @@ def _adds_to_runtime(draft: Draft, package: Package) -> bool:
     return package.kind in ("devel", "gpu") or (is_add_on and bool(package.archives))
 
 
-def _ties(draft: Draft, packages: Mapping[str, Package]) -> Iterator[tuple[str, str, bool]]:
-    """Each path with one that it uses, and whether it cannot do without."""
+def _ties(draft: Draft, packages: Mapping[str, Package]) -> _Ties:
     kinds = {package.kind for package in packages.values()}
     if kinds <= {"runtime", "devel"}:
         return
-    optional = {name for name, package in packages.items() if package.kind in ("gpu", "devel")}
     for use in draft.uses.all(*TO_LOAD, "opened"):
-        yield from ((use.user, path, use.kind != "opened") for path in use.paths)
+        is_needed = use.kind != "opened"
+        for path in use.paths:
+            yield use.user, path, is_needed
     for library in filter(is_library, draft.binaries()):
-        soname_link = f"{parent(library.path)}/{soname_of(library)}"
+        directory = parent(library.path)
+        soname_link = f"{directory}/{soname_of(library)}"
         if soname_link in draft.entries:  # or ldconfig makes it, in the way of its owner
             yield library.path, soname_link, True
-    if "other" in kinds:
-        for use in draft.uses.all(*TO_READ):
-            for path in use.paths:
-                is_optional = draft.placements[path].package in optional
-                yield use.user, path, use.is_sure and not is_optional
-        yield from _to_compile_kernels(draft, optional)
+    if "other" not in kinds:
+        return
+    optional = _names_of(packages, "gpu", "devel")
+    for user, path, is_sure in chain(_read(draft), _to_compile_kernels(draft)):
+        holder = draft.placements[path].package
+        yield user, path, is_sure and holder not in optional
 
 
-def _to_compile_kernels(draft: Draft, optional: set[str]) -> Iterator[tuple[str, str, bool]]:
+def _names_of(packages: Mapping[str, Package], *kinds: PackageKind) -> set[str]:
+    return {package.name for package in packages.values() if package.kind in kinds}
+
+
+def _read(draft: Draft) -> _Ties:
+    for use in draft.uses.all(*TO_READ):
+        for path in use.paths:
+            yield use.user, path, use.is_sure
+
+
+def _to_compile_kernels(draft: Draft) -> _Ties:
     """Applications that use HIP run the linker on the bitcode, and require only HIP's package."""
-    hips = [entry for entry in draft.binaries() if library_stem(soname_of(entry)) in _HIP]
-    for path, placement in draft.placements.items() if hips else ():
-        if placement.rule in _TO_COMPILE_KERNELS or basename(path) == "ld.lld":
-            yield hips[0].path, path, placement.package not in optional
+    for binary in draft.binaries():
+        if library_stem(soname_of(binary)) not in _HIP:
+            continue
+        for path, placement in draft.placements.items():
+            if placement.rule in _TO_COMPILE_KERNELS or path.endswith("/ld.lld"):
+                yield binary.path, path, True
 
 
 def _build_ties(draft: Draft, packages: Mapping[str, Package]) -> Iterator[tuple[str, str, Cause]]:
     """The package that brings what each CMake file, .pc file and header names."""
-    claimed = {name for name, package in packages.items() if package.kind in ("gpu", "other")}
+    claimed = _names_of(packages, "gpu", "other")
     for use in draft.uses.all(*TO_BUILD) if claimed else ():
         user = draft.placements[use.user].package
         if user not in claimed:  # whoever builds has devel, so runtime need not carry this

@@ -130,5 +130,10 @@ def _once_each(paths: Iterable[str]) -> list[str]:
     groups = defaultdict(list)
     for path in sorted(paths):
         stem = library_stem(basename(path))
-        groups[f"{parent(path)}/{stem}.so*" if stem else path].append(path)
-    return [shown(glob if len(names) > 1 else names[0]) for glob, names in groups.items()]
+        glob = f"{parent(path)}/{stem}.so*" if stem else path
+        groups[glob].append(path)
+    names = []
+    for glob, group in groups.items():
+        name = glob if len(group) > 1 else group[0]
+        names.append(shown(name))
+    return names

@@ -34,11 +34,13 @@ class _State:
         for index, at in sorted(reached):
             if inherited is not None and index >= inherited:
                 break  # it could not come first
-            while parts[index][at] == "**" and at + 1 < len(parts[index]):
+            pattern = parts[index]
+            last = len(pattern) - 1
+            while pattern[at] == "**" and at < last:
                 self.anywhere.add((index, at))
                 at += 1
-            part = parts[index][at]
-            is_last = at + 1 == len(parts[index])
+            part = pattern[at]
+            is_last = at == last
             if is_last and WILDCARD.search(part):
                 last_globs.append((index, part))
             elif is_last:
@@ -74,7 +76,9 @@ class Patterns:
         above, _, name = path.rpartition("/")
         outer = self._directories.get(above) or self._enter(above)
         onward = outer.anywhere.union(outer.by_name.get(name, ()))
-        onward.update(position for glob, position in outer.by_glob if fnmatchcase(name, glob))
+        for glob, position in outer.by_glob:
+            if fnmatchcase(name, glob):
+                onward.add(position)
         self._directories[path] = self._state(self.first(path), onward)
         return self._directories[path]
 
@@ -113,10 +117,12 @@ class PathIndex:
 
     def matching(self, pattern: str) -> list[str]:
         """Only the paths that hold the pattern's literal parts are tried."""
-        start, *later = WILDCARD.split(installed(pattern).partition("[")[0])
+        before_sets, _, _ = installed(pattern).partition("[")
+        start, *later = WILDCARD.split(before_sets)
         start = start.rstrip("/")
         middle = max(later, key=len, default="").strip("/")
         first = bisect_left(self._paths, start)
         last = bisect_left(self._paths, start + "\U0010ffff")
         matcher = Patterns([pattern])
-        return [path for path in self._paths[first:last] if middle in path and path in matcher]
+        suspects = [path for path in self._paths[first:last] if middle in path]
+        return [path for path in suspects if path in matcher]

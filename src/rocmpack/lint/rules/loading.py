@@ -103,8 +103,11 @@ def hiding_places(contents: Contents, name: str) -> list[str]:
 def _nearest_offer(contents: Contents, name: str) -> str:
     system = system_libraries()
     stem = library_stem(name)
-    alike = [end for path, end in contents.library_names if library_stem(basename(path)) == stem]
-    if stem and (others := sorted(set(map(soname_of, alike)))):
+    sonames = set()
+    for path, library in contents.library_names:
+        if stem and library_stem(basename(path)) == stem:
+            sonames.add(soname_of(library))
+    if others := sorted(sonames):
         if name in others:
             return "A library has that soname, and no link or file has it as its name"
         return f"The packages have {', '.join(others)}, and not this major"
@@ -114,13 +117,13 @@ def _nearest_offer(contents: Contents, name: str) -> str:
     for other, provider in system.items():
         if provider.arch and library_stem(other) == stem:
             return f"Arch has {other} ({provider.arch}), and no package with this major"
-    library = rocm_library(name)
-    return f"AMD ships it in {library.rpm}" if library else "No package is known to have it"
+    known = rocm_library(name)
+    return f"AMD ships it in {known.rpm}" if known else "No package is known to have it"
 
 
 @blind_spot("contents")
 def search_paths(contents: Contents) -> Iterator[str]:
-    if any(not elf.runpath_tag and not elf.damage for _, elf in contents.binaries):
+    if any(elf.is_partly_known for _, elf in contents.binaries):
         yield (
             "whether private libraries find each other, as this lock does not tell RPATH from "
             "RUNPATH; the next bump adds that"
