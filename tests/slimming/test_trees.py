@@ -117,8 +117,8 @@ def test_modes_times_links_and_hard_links_survive(project, source):
     (source / "share/away").symlink_to("/nowhere")
     (source / "share/twin").hardlink_to(source / "bin/tool")
     (source / "lib/a-second-name").hardlink_to(source / "lib/librocrand.so.1")
-    (source / "share/index").symlink_to("../lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat")
-    slimmed(project)
+    os.mkfifo(source / "share/pipe")
+    assert slimmed(project)["not_copied"] == ["share/pipe"]
 
     slim = project.root / "slim"
     for path in (".", *snapshot(slim)):
@@ -129,7 +129,32 @@ def test_modes_times_links_and_hard_links_survive(project, source):
     assert (slim / "lib/a-second-name").samefile(slim / "lib/librocrand.so.1")
     assert kept_code(slim / "lib/a-second-name") == ["gfx1100"]
     assert os.readlink(slim / "share/away") == "/nowhere"
-    assert not os.path.lexists(slim / "share/index")
+
+
+def test_link_that_comes_back_into_the_source_leads_into_the_copy(project, source):
+    (project.root / "alternative").symlink_to(source / "lib/librocrand.so.1")
+    ways = {"a": f"{source}/lib/librocrand.so", "b": "../source/lib", "c": "../alternative"}
+    write(source, {name: link(target) for name, target in ways.items()}, "")
+    slimmed(project)
+    targets = [os.readlink(project.root / "slim" / name) for name in ways]
+    assert targets == ["lib/librocrand.so", "lib", "lib/librocrand.so.1"]
+
+
+def test_what_a_kept_link_leads_to_stays(project, source):
+    index = "lib/rocblas/library/TensileLibrary_lazy_gfx1100.dat"
+    links = {
+        index: link("TensileLibrary_lazy_gfx1036.dat"),
+        "db": link("share/miopen/db/gfx90a.db"),
+    }
+    write(source, links | {"mine/model_gfx90a.co": "mine"}, "")
+    assert slimmed(project)["gpus"] == ["gfx1100", "gfx1036"]
+    lost = files_in(source) - files_in(project.root / "slim")
+    assert lost == {
+        ".kpack/fft_lib_gfx90a.kpack",
+        "lib/rocblas/library/Kernels.so-000-gfx90a.hsaco",
+        "lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat",
+    }
+    assert kept_code(project.root / "slim/lib/librocrand.so.1") == ["gfx1036", "gfx1100"]
 
 
 def test_application_keeps_its_own_files_and_what_they_link(project):
@@ -145,6 +170,15 @@ def test_application_keeps_its_own_files_and_what_they_link(project):
         "rocm/rocblas/library/Kernels.so-000-gfx1100.hsaco",
         "rocm/rocblas/library/TensileLibrary_lazy_gfx1100.dat",
     }
+
+
+def test_application_inside_a_prefix_keeps_its_files(project, source):
+    own = {"bin/app": program(["librocblas.so.5"]), "share/app/model": "its own"}
+    write(source, own, "")
+    slimmed(project, "--for=source/bin/app")
+    kept = files_in(project.root / "slim")
+    assert kept >= {*own, "lib/librocblas.so.5"}
+    assert "lib/librocrand.so.1" not in kept
 
 
 def test_library_that_cannot_be_pruned_is_kept_whole_and_named(project, source):

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from rpmkit import as_file, library, link
+from rpmkit import as_file, library, link, program
 from support import gpu
 from support.needing import need
 from support.project import snapshot
@@ -70,7 +70,9 @@ def check_records(site):
 
 @pytest.mark.parametrize("destination", ["wheels", f"wheels/{WHEEL}"])
 def test_wheel_gives_a_wheel_with_a_true_record(project, destination):
-    project.run("slim", packed(project, with_own_rocm()), destination, "--gfx=gfx1100")
+    with zipfile.ZipFile(project.root / packed(project, with_own_rocm()), "a") as wheel:
+        wheel.writestr("part-1.0.dist-info/RECORD.jws", "a signature of the old RECORD")
+    project.run("slim", WHEEL, destination, "--gfx=gfx1100")
     assert list(snapshot(project.root / "wheels")) == [WHEEL]
     with zipfile.ZipFile(project.root / "wheels" / WHEEL) as wheel:
         wheel.extractall(project.root / "site")
@@ -101,6 +103,17 @@ def test_installers_take_it(project, installer):
 def test_no_member_leads_a_write_away(project, members, cause):
     wheel = packed(project, with_own_rocm() | members)
     assert cause in project.refused("slim", wheel, "wheels", "--gfx=gfx1100")
+
+
+def test_wheels_program_keeps_the_library_that_it_links(project):
+    files = with_own_rocm() | {"part/bin/tool": program(["librocblas.so"])}
+    files["part/lib/librocfft.so"] = library("librocfft.so")
+    wheel = packed(project, files)
+    project.run("slim", wheel, "wheels", "--gfx=gfx1100", "--for", wheel)
+    with zipfile.ZipFile(project.root / "wheels" / WHEEL) as slimmed:
+        assert set(slimmed.namelist()) & {*files} == {
+            path for path in files if "gfx90a" not in path and "rocfft" not in path
+        }
 
 
 def test_what_is_no_wheel_is_refused(project):

@@ -13,7 +13,7 @@ from rocmpack.commands import stage as steps
 from rocmpack.commands.extract import extract_archives
 from rocmpack.formats.archive import format_of
 from rocmpack.lint.output import as_json, as_text
-from rocmpack.messages import RocmpackError, counted, printable
+from rocmpack.messages import RocmpackError, counted, printable, some
 from rocmpack.plan.planner import Plan
 from rocmpack.report.containerfile import containerfile
 from rocmpack.staging.packages import pins_for
@@ -31,10 +31,15 @@ def extract(files: tuple[Path, ...], into: Path, name: str | None) -> None:
 
     It needs no rpm, dpkg, tar or root.
     """
-    archives = list(dict.fromkeys(files)) or _in_unpacking_order(options.plan(name))
-    paths = counted(extract_archives(archives, into), "path")
+    archives = list(dict.fromkeys(files))
+    if not archives:
+        archives = _in_unpacking_order(options.plan(name))
+    count = extract_archives(archives, into)
+
     formats = set(map(format_of, archives))
-    sources = counted(len(archives), formats.pop() if len(formats) == 1 else "archive")
+    noun = formats.pop() if len(formats) == 1 else "archive"
+    paths = counted(count, "path")
+    sources = counted(len(archives), noun)
     console.say([f"Unpacked {paths} from {sources} into {into}"])
 
 
@@ -78,7 +83,8 @@ def _in_unpacking_order(plan: Plan) -> list[Path]:
     """Those that win a path from another come last."""
     cached = cached_archives(plan, plan.lock.pins.archives)
     late = plan.unpacked.late
-    return [cached[name] for name in (*sorted(cached.keys() - set(late)), *late)]
+    early = sorted(cached.keys() - set(late))
+    return [cached[name] for name in (*early, *late)]
 
 
 @options.command(
@@ -128,10 +134,16 @@ def slim(
         del account["report"]
         console.answer_json(account | json.loads(as_json(findings, unchecked)))
         sys.exit(console.status_of(findings, strict=True))
+    if lenders := [gpu for gpu in outcome.gpus if gpu not in gfx]:
+        console.note(f"{some(lenders)} is kept too, since files for {some(gfx)} link to its own")
+    if outcome.not_copied:
+        console.warn(f"pipes, sockets and devices are not copied: {some(outcome.not_copied)}")
     for library, reason in outcome.left_whole.items():
         console.warn(f"{library} is left whole: {reason}")
-    removed, pruned = counted(outcome.removed, "file"), len(outcome.pruned)
-    console.say([f"Wrote {printable(outcome.written)}: {removed} left out, {pruned} pruned", ""])
+    written = printable(outcome.written)
+    removed = counted(outcome.removed, "file")
+    pruned = len(outcome.pruned)
+    console.say([f"Wrote {written}: {removed} left out, {pruned} pruned", ""])
     console.say([*as_lines(outcome.sizes), ""])
     console.finish(findings, strict=True, unchecked=unchecked)
 

@@ -14,7 +14,7 @@ from rocmpack.plan.slim import refuse_absent_gpus
 from rocmpack.repo import atomic, journal
 from rocmpack.slimming import wheels
 from rocmpack.slimming.account import Change, sizes_of
-from rocmpack.slimming.choice import left_out
+from rocmpack.slimming.choice import left_out, lenders
 from rocmpack.slimming.copying import Copy, copy_attributes
 from rocmpack.slimming.source import read_source
 
@@ -32,10 +32,12 @@ class Request(Struct, frozen=True):
 
 class Outcome(Struct, frozen=True):
     written: str
+    gpus: tuple[str, ...]  # those that were named, and those whose files they are linked to
     sizes: dict[str, Change]
     removed: int  # files and links
     pruned: list[str]
     left_whole: dict[str, str]
+    not_copied: list[str]  # pipes, sockets and devices
     report: Report  # what doctor finds in the copy and not in the source
 
 
@@ -66,17 +68,20 @@ def _slim_wheel(request: Request, scratch: Path, destination: Path) -> Outcome:
     is_named = destination.suffix.lower() == _WHEEL
     written = request.destination if is_named else request.destination / packed.name
     outcome = _outcome(request, copy, str(written))
-    outcome.sizes["wheel"] = Change(request.source.stat().st_size, packed.stat().st_size)
+    before = request.source.stat().st_size
+    outcome.sizes["wheel"] = Change(before, packed.stat().st_size)
     _put_in_place(packed if is_named else packed.parent, destination)
     return outcome
 
 
 def _copied(request: Request, directory: Path, to: Path) -> Copy:
-    source = read_source(directory)
+    homes = [application.directory for application in request.applications]
+    source = read_source(directory, filter(None, homes))
     refuse_absent_gpus(request.gfx, source.tree, str(request.source))
-    gone = left_out(source, request.gfx, request.applications)
-    copy = Copy(source, str(to), gone)
-    copy.write(request.gfx if request.prunes else (), request.on_pruning)
+    gfx = (*request.gfx, *lenders(source, request.gfx))
+    gone = left_out(source, gfx, request.applications)
+    copy = Copy(source, str(to), gfx, gone)
+    copy.write(request.prunes, request.on_pruning)
     wheels.correct_records(copy)
     return copy
 
@@ -86,10 +91,12 @@ def _outcome(request: Request, copy: Copy, written: str) -> Outcome:
     entries = copy.source.entries
     return Outcome(
         written=written,
+        gpus=copy.gfx,
         sizes=sizes_of(copy),
         removed=sum(entries[path].kind != "dir" for path in copy.gone),
         pruned=sorted(path.removeprefix(inside) for path in copy.pruned),
         left_whole={path.removeprefix(inside): why for path, why in copy.left_whole.items()},
+        not_copied=[path.removeprefix(inside) for path in copy.source.special],
         report=_new_findings(request, Path(copy.source.top), Path(copy.top)),
     )
 

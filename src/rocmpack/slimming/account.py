@@ -15,6 +15,7 @@ from rocmpack.tree.entry import KPACK_SUFFIX, Entry
 
 _KINDS = ("GPU code in binaries", "kpack archives", "kernel data", "host code", "other", "total")
 _GPU_CODE, _KPACK, _DATA, _HOST_CODE, _OTHER, _TOTAL = _KINDS
+_ROW = "{:<20} {:>9} {:>9}"
 
 
 class Change(Struct, frozen=True):
@@ -46,10 +47,12 @@ class _Tally:
 
     def add(self, entry: Entry, file: str) -> None:
         status = os.lstat(file)
-        if (status.st_dev, status.st_ino) in self._seen:
+        inode = (status.st_dev, status.st_ino)
+        if inode in self._seen:
             return
-        self._seen.add((status.st_dev, status.st_ino))
-        gpu_code = sum(size for _, size in entry.elf.gpu_code) if entry.elf else 0
+        self._seen.add(inode)
+        by_target = dict(entry.elf.gpu_code) if entry.elf else {}
+        gpu_code = sum(by_target.values())
         self.sizes[_GPU_CODE] += gpu_code
         self.sizes[self._kind(entry)] += status.st_size - gpu_code
         self.sizes[_TOTAL] += status.st_size
@@ -65,8 +68,7 @@ class _Tally:
 
 
 def as_lines(sizes: dict[str, Change]) -> Iterator[str]:
-    width = max(map(len, sizes))
-    yield f"{'':<{width}} {'before':>9} {'after':>9}"
+    yield _ROW.format("", "before", "after")
     for kind, change in sizes.items():
         if change.before:
-            yield f"{kind:<{width}} {human_size(change.before):>9} {human_size(change.after):>9}"
+            yield _ROW.format(kind, human_size(change.before), human_size(change.after))

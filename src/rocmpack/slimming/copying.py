@@ -5,7 +5,7 @@ Nothing is written outside the copy: no path of a source lies beneath a link.
 
 import os
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -22,7 +22,8 @@ from rocmpack.tree.entry import Entry
 class Copy(Struct):
     source: Source
     top: str
-    gone: Collection[str]
+    gfx: tuple[str, ...]
+    gone: set[str]
     pruned: set[str] = set()
     left_whole: dict[str, str] = {}  # each library that could not be pruned, with the reason
 
@@ -30,11 +31,10 @@ class Copy(Struct):
         return self.top + path.removeprefix(self.source.top)
 
     def kept(self, kind: str) -> list[Entry]:
-        entries = self.source.entries.values()
-        return [entry for entry in entries if entry.kind == kind and entry.path not in self.gone]
+        of_kind = [entry for entry in self.source.entries.values() if entry.kind == kind]
+        return [entry for entry in of_kind if entry.path not in self.gone]
 
-    def write(self, gfx: Collection[str], on_pruning: Callable[[str], None]) -> None:
-        """Without `gfx`, nothing is pruned."""
+    def write(self, prunes: bool, on_pruning: Callable[[str], None]) -> None:
         os.mkdir(self.top)
         for directory in self.kept("dir"):
             os.mkdir(self.place_of(directory.path))
@@ -48,7 +48,8 @@ class Copy(Struct):
                 if first in self.pruned:
                     self.pruned.add(file.path)
                 continue
-            if not self._prune(file, gfx, on_pruning):
+            is_pruned = prunes and self._prune(file, on_pruning)
+            if not is_pruned:
                 shutil.copyfile(file.path, self.place_of(file.path))
             copy_attributes(file.path, self.place_of(file.path))
         for link in self.kept("link"):
@@ -60,14 +61,14 @@ class Copy(Struct):
         for directory in reversed(self.kept("dir")):
             copy_attributes(directory.path, self.place_of(directory.path))
 
-    def _prune(self, file: Entry, gfx: Collection[str], on_pruning: Callable[[str], None]) -> bool:
-        if gfx and is_left_whole(file):
+    def _prune(self, file: Entry, on_pruning: Callable[[str], None]) -> bool:
+        if is_left_whole(file):
             self.left_whole[file.path] = "its GPU code is in an unknown form"
-        if not gfx or not pruned_entry(file, gfx):
+        if not pruned_entry(file, self.gfx):
             return False
         on_pruning(file.path.removeprefix(self.source.top + "/"))
         try:
-            prune(file.path, self.place_of(file.path), targets_to_keep(gfx), zstd)
+            prune(file.path, self.place_of(file.path), targets_to_keep(self.gfx), zstd)
         except NotUnderstoodError as reason:
             self.left_whole[file.path] = str(reason)
             return False

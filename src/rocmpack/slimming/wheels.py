@@ -28,6 +28,9 @@ def unpack(wheel: Path, directory: Path) -> None:
             archive.extractall(directory)
         except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
             raise DamagedError("a path in it is both a file and a directory") from error
+        for member in archive.infolist():
+            if member.external_attr >> 16 & 0o111:  # that is how a program is known
+                (directory / member.filename).chmod(0o755)
 
 
 def _check(members: list[zipfile.ZipInfo]) -> None:
@@ -67,22 +70,33 @@ def correct_records(copy: Copy) -> None:
         text = Path(record.path).read_text("utf-8-sig", errors="surrogateescape")
         rows = list(filter(None, csv.reader(io.StringIO(text))))
         site = parent(parent(record.path))
-        corrected = [row for old in rows if (row := _corrected(copy, site, old))]
+        corrected = [_corrected(copy, site, row) for row in rows]
         if corrected != rows:
             place = copy.place_of(record.path)
             os.unlink(place)  # it may be read-only, or have other names
             with open(place, "w", encoding="utf-8", errors="surrogateescape") as file:
-                csv.writer(file, lineterminator="\n").writerows(corrected)
+                csv.writer(file, lineterminator="\n").writerows(filter(None, corrected))
             copy_attributes(record.path, place)
+            _drop_signatures(copy, record.path)
+
+
+def _drop_signatures(copy: Copy, record: str) -> None:
+    for path in (f"{record}.jws", f"{record}.p7s"):
+        if path in copy.source.files:
+            os.unlink(copy.place_of(path))
+            copy.gone.add(path)
 
 
 def _corrected(copy: Copy, site: str, row: list[str]) -> list[str]:
     name, *digest_and_size = row
-    route = copy.source.tree.route(posixpath.join(site, name))
-    if any(step in copy.gone for step in (*route.links, route.end)):
+    listed = posixpath.join(site, name)
+    if copy.source.leads_through(listed, copy.gone):
         return []
-    if route.end not in copy.pruned or not any(digest_and_size):
+    path = copy.source.tree.route(listed).end
+    if path not in copy.pruned or not any(digest_and_size):
         return row
-    with open(copy.place_of(route.end), "rb") as file:
-        digest = base64.urlsafe_b64encode(hashlib.file_digest(file, "sha256").digest())
-        return [name, f"sha256={digest.decode().rstrip('=')}", str(file.tell())]
+    with open(copy.place_of(path), "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+        size = file.tell()
+    encoded = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+    return [name, f"sha256={encoded}", str(size)]
