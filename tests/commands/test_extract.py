@@ -165,6 +165,7 @@ def test_file_with_other_content_is_never_replaced(project):
     assert f"already in tree/{PREFIX}/b" in project.refused("extract", "--into", "tree", deb)
 
 
+@pytest.mark.slow
 def test_file_of_over_4_gib_streams_in_bounded_memory(project):
     size = (4 << 30) + 5
     spec = project.base / "big.spec"

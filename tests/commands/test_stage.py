@@ -46,6 +46,7 @@ def upstreams_in(staged):
 
 
 @pytest.mark.parametrize("suffix", [".tar", ".tar.zst"])
+@pytest.mark.slow
 def test_layer_is_reproducible_and_equals_the_tree(demo, suffix):
     assert f"ADD first{suffix} /\n" in demo.run("stage", f"first{suffix}").stdout
     time.sleep(1)  # so that a time stamp would differ

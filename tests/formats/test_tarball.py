@@ -95,6 +95,7 @@ def test_every_format_gives_the_same_facts(work, gcc):
 
 
 @pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+@pytest.mark.slow
 def test_file_of_over_8_gib_is_followed_by_the_next(work, form):
     piece = 64 << 20
     size = (8 << 30) + piece

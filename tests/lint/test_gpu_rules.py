@@ -234,10 +234,12 @@ def test_flat_bundle_without_hipblaslts_data_is_named(project):
     assert finding["message"] == "libhipblaslt has no kernel data"
 
 
+@pytest.mark.slow
 def test_host_package_alone_leaves_its_kernels_to_the_packages_that_it_suggests(project, work):
     files = rocblas("gfx942") | rocsparse({"gfx942": sparse_kernels("gfx942")})
     project.bump(files, tables='[[package]]\nname = "trial-{gpu}-bin"\nper = "family"')
-    host, kernels = tools.build_arch(project.out, work / "built")
+    built = tools.build_arch(project.out, work / "built")
+    host, kernels = (package for package in built if "all-gpus" not in package.name)
     assert said(project, "lint", host) == []
     assert "trial-gfx94x-bin" in project.run("lint", host).stderr
     assert said(project, "lint", host, kernels) == []

@@ -37,9 +37,9 @@ def extract_archives(archives: Sequence[Path], target: Path) -> int:
 
 def _refuse_paths_beneath_links(entries: Mapping[str, Entry], owners: Mapping[str, Path]) -> None:
     for path, archive in owners.items():
-        above = next((above for above in ancestors(path) if above in entries), None)
-        if above and entries[above].kind != "dir":
-            raise _clash(above, owners[above], archive)
+        for above in ancestors(path):
+            if above in entries and entries[above].kind != "dir":
+                raise _clash(above, owners[above], archive)
 
 
 def _places(listing: Sequence[Entry], archive: Path, owners: Mapping[str, Path]) -> Places:
@@ -51,6 +51,8 @@ def _places(listing: Sequence[Entry], archive: Path, owners: Mapping[str, Path])
 
 
 def _clash(path: str, first: Path, second: Path) -> RocmpackError:
-    holders = first.name if first == second else f"{first.name} and {second.name}"
+    holders = first.name
+    if second != first:
+        holders += f" and {second.name}"
     message = f"{printable(path)} is both a directory and a file or link in {holders}"
     return RocmpackError(message, "rocmpack never unpacks through a link; leave out one of them")

@@ -3,8 +3,9 @@
 import os
 import re
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rocmpack.formats.codec import zstd
 from rocmpack.lint.contents import contents_of
@@ -18,7 +19,7 @@ from rocmpack.repo.ownership import same_content
 from rocmpack.staging.packages import installed_by, write_packages
 from rocmpack.staging.trees import merge_tree
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import basename, parent, shown
+from rocmpack.tree.paths import parent, shown
 
 _WRITTEN = (".tar", ".tar.zst")
 _OTHER_ARCHIVE = re.compile(
@@ -42,7 +43,8 @@ def errors_of(plan: Plan) -> list[Finding]:
     """Those of lint's that are about the files, and not about out/."""
     recipe = plan.recipe
     check_waivers(recipe)
-    findings = run("recipe", plan, recipe.path) + run("contents", contents_of(plan), recipe.path)
+    findings = run("recipe", plan, recipe.path)
+    findings += run("contents", contents_of(plan), recipe.path)
     errors = [finding for finding in findings if finding.severity == "error"]
     return in_order(unwaived(errors, recipe, plan.release))
 
@@ -52,10 +54,7 @@ def stage_tree(
 ) -> None:
     entries = installed_by(plan, names)
     with atomic.scratch_inside(target) as root:
-        if foreign := next(_foreign_paths(target, plan.host.prefix, entries), None):
-            other = f"a ROCm with paths that this one does not, such as {shown(foreign)}"
-            hint = "remove it first, or stage into another directory"
-            raise RocmpackError(f"{target} has {other}", hint)
+        _refuse_another_tree(target, plan.host.prefix, entries)
         write_packages(plan, names, archives, root)
         merge_tree(root, target, entries)
 
@@ -68,8 +67,10 @@ def stage_layer(
         layer = root / target.name
         newest = max(pin.built for pin in plan.sources)
         _write_layer(root, installed_by(plan, names), layer, newest)
-        if os.path.lexists(target) and not target.is_dir() and not same_content(layer, target):
-            journal.report(f"{target} had other content, and is kept as {atomic.keep_copy(target)}")
+        is_taken = os.path.lexists(target) and not target.is_dir()
+        if is_taken and not same_content(layer, target):
+            copy = atomic.keep_copy(target)
+            journal.report(f"{target} had other content, and is kept as {copy}")
         atomic.move(layer, target)
 
 
@@ -78,25 +79,32 @@ def _of_kind(plan: Plan, kind: str) -> list[str]:
 
 
 def _package_named(plan: Plan, typed: str) -> str:
+    wanted = typed.strip().lower()
     for package in plan.packages.values():
-        if typed.strip().lower() in (package.name.lower(), package.rpm_name.lower()):
+        if wanted in (package.name.lower(), package.rpm_name.lower()):
             return package.name
-    hint = suggestion(typed, plan.packages, f"choose from {some(plan.packages, limit=30)}")
+    choices = some(plan.packages, limit=30)
+    hint = suggestion(typed, plan.packages, f"choose from {choices}")
     raise RocmpackError(f"{plan.recipe.name} has no package {printable(typed)}", hint)
 
 
-def _foreign_paths(target: Path, prefix: str, entries: Mapping[str, Entry]) -> Iterator[str]:
-    """What an earlier tree would leave behind: in our own directories, or as a link to them."""
+def _refuse_another_tree(target: Path, prefix: str, entries: Mapping[str, Entry]) -> None:
+    """What it has and this one lacks would stay: in our directories, or as a link to them."""
     licences = [path for path in entries if parent(path) == LICENCES]
-    found = []
+    found = _links_to(target / prefix.removeprefix("/"))
     for top in (prefix, *licences):
-        for directory, subdirectories, files in os.walk(f"{target}{top}"):
-            found += [f"{directory}/{name}" for name in (*subdirectories, *files)]
-    for beside in Path(f"{target}{parent(prefix)}").glob("*"):
-        if beside.is_symlink() and basename(os.readlink(beside)) == basename(prefix):
-            found.append(f"{target}{parent(prefix)}/{beside.name}")
-    paths = (place.removeprefix(str(target)) for place in found)
-    return (path for path in paths if path not in entries)
+        found += (target / top.removeprefix("/")).rglob("*")
+    for place in found:
+        path = f"/{place.relative_to(target)}"
+        if path not in entries:
+            other = f"a ROCm with paths that this one does not, such as {shown(path)}"
+            hint = "remove it first, or stage into another directory"
+            raise RocmpackError(f"{target} has {other}", hint)
+
+
+def _links_to(prefix: Path) -> list[Path]:
+    links = filter(Path.is_symlink, prefix.parent.glob("*"))
+    return [link for link in links if link.readlink().name == prefix.name]
 
 
 def is_archive(target: Path) -> bool:
@@ -107,7 +115,9 @@ def refuse_other_archives(target: Path) -> None:
     """Whoever names `layer.tgz` or `-` does not expect a directory."""
     if str(target) == "-":
         raise RocmpackError("stage does not write to standard output", "name a FILE.tar instead")
-    if _OTHER_ARCHIVE.search(target.name) and not is_archive(target) and not target.is_dir():
+    if is_archive(target) or target.is_dir():
+        return
+    if _OTHER_ARCHIVE.search(target.name):
         message = f"rocmpack does not write {target.suffix} archives"
         raise RocmpackError(message, "end the name in .tar or .tar.zst")
 
@@ -116,10 +126,11 @@ def _write_layer(root: Path, paths: Iterable[str], layer: Path, mtime: int) -> N
     def settled(member: tarfile.TarInfo) -> tarfile.TarInfo:
         return member.replace(uid=0, gid=0, uname="", gname="", mtime=mtime, deep=False)
 
-    is_compressed = layer.suffix.lower() == ".zst"
+    opener: Any = zstd.open if layer.suffix.lower() == ".zst" else open
     with (
-        zstd.open(layer, "wb") if is_compressed else layer.open("wb") as file,
+        opener(layer, "wb") as file,
         tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
     ):
         for path in sorted(paths):
-            tar.add(f"{root}{path}", path[1:], recursive=False, filter=settled)
+            name = path.removeprefix("/")
+            tar.add(root / name, name, recursive=False, filter=settled)

@@ -60,7 +60,10 @@ class Decompressed(Buffered):
 
 def codec_of(head: bytes) -> str:
     """The codec of a stream that starts with these bytes. Empty if it is not compressed."""
-    return next((codec for magic, codec in MAGICS.items() if head.startswith(magic)), "")
+    for magic, codec in MAGICS.items():
+        if head.startswith(magic):
+            return codec
+    return ""
 
 
 def _decompress(packed: Iterator[bytes], codec: str) -> Iterator[bytes]:

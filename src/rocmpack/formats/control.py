@@ -33,14 +33,18 @@ def names_in(field: str) -> tuple[str, ...]:
     relations = []
     for relation in filter(str.strip, field.split(",")):
         choices = [_name_in(choice) for choice in relation.split("|")]
-        relations.append(choices[0] if len(choices) == 1 else f"({' or '.join(choices)})")
+        either = " or ".join(choices)
+        relations.append(f"({either})" if len(choices) > 1 else either)
     return tuple(map(printable, relations))
 
 
 def _name_in(choice: str) -> str:
-    qualified, _, limit = "".join(choice.split()).partition("(")
+    unspaced = "".join(choice.split())
+    qualified, _, limit = unspaced.partition("(")
     name = qualified.partition(":")[0]
-    return name + limit.partition(")")[0] if limit.startswith("=") else name
+    if limit.startswith("="):
+        name += limit.partition(")")[0]
+    return name
 
 
 def _finished(fields: dict[str, list[str]]) -> Iterator[dict[str, str]]:

@@ -45,11 +45,13 @@ def read_members(stream: Readable) -> Iterator[ArMember]:
             return
         header += read_exactly(stream, _HEADER.size - len(header))
         name, mtime, size, end = _HEADER.unpack(header)
-        if end != _HEADER_END or not size.strip().isdigit() or not mtime.strip().isdigit():
+        has_numbers = size.strip().isdigit() and mtime.strip().isdigit()
+        if end != _HEADER_END or not has_numbers:
             raise DamagedError("one of its ar headers is damaged")
         data = Part(stream, int(size))
         # GNU ar ends a name with a slash, and dpkg-deb does not.
-        yield ArMember(name.decode("latin-1").rstrip().removesuffix("/"), int(mtime), data)
+        bare_name = name.rstrip().removesuffix(b"/")
+        yield ArMember(bare_name.decode("latin-1"), int(mtime), data)
         data.skip_rest()
         read_exactly(stream, int(size) % 2)
     raise DamagedError(f"it is past the limit of {MAX_MEMBERS} ar members")
@@ -69,13 +71,12 @@ def open_deb(stream: Readable) -> Iterator[Deb]:
     version = _next_member(members, "debian-binary")
     if not version.data.read(16).startswith(b"2."):
         raise DamagedError("it is in a version of the deb format that rocmpack cannot read")
-    files = _control_files(Tar(_decompressed(_next_member(members, "control.tar"))))
-    scripts = {name: files[f"/{name}"] for name in _SCRIPTS if f"/{name}" in files}
-    control = files.get("/control", "").removeprefix("\ufeff")
-    fields, *others = list(parse_stanzas(control.split("\n"))) or [{}]
-    if others or not fields.get("package") or not fields.get("version"):
-        raise DamagedError("its control file does not give one Package and its Version")
-    with _decompressed(_next_member(members, "data.tar")).in_thread() as data:
+    control = _next_member(members, "control.tar")
+    files = _control_files(Tar(_decompressed(control)))
+    scripts = {name: files[name] for name in _SCRIPTS if name in files}
+    fields = _fields(files.get("control", ""))
+    payload = _next_member(members, "data.tar")
+    with _decompressed(payload).in_thread() as data:
         yield Deb(fields, scripts, version.mtime, Tar(data))
     for _ in members:  # such as a signature
         pass
@@ -96,7 +97,7 @@ def _decompressed(member: ArMember) -> Decompressed:
 
 
 def _control_files(tar: Tar) -> dict[str, str]:
-    """The text of the fields and of the scripts, by path."""
+    """The text of the fields and of the scripts, by name."""
     texts = {}
     total = 0
     for content in tar.contents():
@@ -110,14 +111,25 @@ def _control_files(tar: Tar) -> dict[str, str]:
             texts[entry.path] = content.read(entry.size).decode(errors="surrogateescape")
     for path in _KEPT & (tar.entries.keys() - texts.keys()):
         link = tar.entries[path]
-        texts[path] = texts.get(link.twin) or f"(a link to {link.target or link.twin})"
-    return texts
+        end = link.target or link.twin
+        texts[path] = texts.get(link.twin) or f"(a link to {end})"
+    return {path[1:]: text for path, text in texts.items()}
+
+
+def _fields(control: str) -> dict[str, str]:
+    lines = control.removeprefix("\ufeff").split("\n")
+    stanzas = list(parse_stanzas(lines))
+    fields = stanzas[0] if len(stanzas) == 1 else {}
+    if not fields.get("package") or not fields.get("version"):
+        raise DamagedError("its control file does not give one Package and its Version")
+    return fields
 
 
 def scan_deb(stream: Readable) -> Scan:
     with open_deb(stream) as deb:
         entries = examine_members(deb.data)
     version = Version.parse(deb.fields["version"])
+    depends = [deb.fields.get(key, "") for key in ("pre-depends", "depends")]
     return Scan(
         name=printable(deb.fields["package"]),
         version=printable(version.version),
@@ -126,6 +138,6 @@ def scan_deb(stream: Readable) -> Scan:
         built=min(deb.built, LATEST_TIME),
         large=False,
         script=for_review(deb.scripts.items()),
-        requires=names_in(deb.fields.get("pre-depends", "") + "," + deb.fields.get("depends", "")),
+        requires=names_in(",".join(depends)),
         entries=tuple(entries),
     )

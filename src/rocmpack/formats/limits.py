@@ -13,16 +13,21 @@ MAX_RATIO = 100
 UNPACKED_AT_ANY_RATIO = 12 << 30
 LATEST_TIME = (1 << 32) - 1  # that the lock can hold
 
+_NOT_NAMES = {"", ".", ".."}
+
 
 def check_path(path: str) -> None:
     parts = path.split("/")
     if len(path) > MAX_PATH or len(parts) > MAX_DEPTH:
         limit = f"{MAX_PATH} characters or {MAX_DEPTH} levels"
         raise DamagedError(f"{printable(path[:60])}... is past the limit of {limit}")
-    if max(map(len, path.encode(errors="surrogateescape").split(b"/"))) > MAX_NAME:
+    names = path.encode(errors="surrogateescape").split(b"/")
+    if max(map(len, names)) > MAX_NAME:
         limit = f"{MAX_NAME} bytes"
         raise DamagedError(f"a name in {printable(path[:60])}... is past the limit of {limit}")
-    if parts[0] or ".." in parts or "." in parts or "" in parts[1:] or "\0" in path:
+    is_absolute = not parts[0]
+    is_plain = _NOT_NAMES.isdisjoint(parts[1:]) and "\0" not in path
+    if not is_absolute or not is_plain:
         raise DamagedError(f"the path {printable(path)} is not absolute and plain")
 
 

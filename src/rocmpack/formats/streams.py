@@ -4,6 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Protocol
 
 from msgspec import Struct
@@ -94,9 +95,10 @@ def made_ahead(chunks: Iterator[bytes]) -> Iterator[Iterator[bytes]]:
     from concurrent.futures import ThreadPoolExecutor
 
     def in_order() -> Iterator[bytes]:
-        coming = deque(thread.submit(next, chunks, b"") for _ in range(_CHUNKS_AHEAD))
+        ask = partial(thread.submit, next, chunks, b"")
+        coming = deque(ask() for _ in range(_CHUNKS_AHEAD))
         while chunk := coming.popleft().result():
-            coming.append(thread.submit(next, chunks, b""))
+            coming.append(ask())
             yield chunk
 
     # Once a block of this size has been freed, glibc keeps that much for reuse. Otherwise it hands

@@ -103,8 +103,12 @@ def member_path(path: str, enclosing: str) -> str:
 def _names_in(entries: Sequence[Entry], enclosing: str = "") -> set[str]:
     """What stands at the top of the archive, or of its enclosing directory."""
     inside = member_path(PREFIX, enclosing) + "/"
-    paths = [entry.path.removeprefix(inside) for entry in entries if entry.path.startswith(inside)]
-    return {path.partition("/")[0] for path in paths}
+    names = set()
+    for entry in entries:
+        if entry.path.startswith(inside):
+            below = entry.path.removeprefix(inside)
+            names.add(below.partition("/")[0])
+    return names
 
 
 def read_tar(path: Path) -> tuple[list[Entry], dict[str, list[str]]]:

@@ -39,24 +39,31 @@ def parse_gpus(text: str, where: str = "--gfx", *, features: bool = False) -> tu
 
 def _parse_one(word: str, where: str, features: bool) -> tuple[str, ...]:
     folded = word.lower()
-    if (typed := _TYPED_GPU.fullmatch(folded)) and typed[1] in targets().known:
-        stated = sorted(_FEATURE.findall(typed[2])) if features else []
-        return (":".join([typed[1], *stated]),)
-    family = _TYPED_FAMILY.fullmatch(folded)
-    if family and (members := set(gpus_of(family[1])).intersection(targets().known)):
-        return tuple(members)
+    known = targets().known
+    typed = _TYPED_GPU.fullmatch(folded)
+    if typed and typed[1] in known:
+        stated = _FEATURE.findall(typed[2]) if features else []
+        return (":".join([typed[1], *sorted(stated)]),)
+    if family := _TYPED_FAMILY.fullmatch(folded):
+        members = tuple(gpu for gpu in gpus_of(family[1]) if gpu in known)
+        if members:
+            return members
     if gpu := _gpus_by_card().get(_model(word)):
         return (gpu,)
     # Cards with similar names have different targets, so a near name is no safe guess.
     hint = f"rocmpack does not know that card; {_USUAL_HINT}"
     if folded.startswith("gfx"):
-        hint = suggestion(word, targets().known, _USUAL_HINT)
+        hint = suggestion(word, known, _USUAL_HINT)
     raise RocmpackError(f"{where}: {printable(word)} is not a GPU target", hint)
 
 
 @cache
 def _gpus_by_card() -> dict[str, str]:
-    return {_model(name): gpu for gpu, names in cards().items() for name in names}
+    gpus = {}
+    for gpu, names in cards().items():
+        for name in names:
+            gpus[_model(name)] = gpu
+    return gpus
 
 
 def _model(card: str) -> str:

@@ -74,8 +74,10 @@ def gpus_with_files(entries: Iterable[Entry]) -> tuple[str, ...]:
         path = entry.path
         if "gfx" not in path or entry.kind == "dir":
             continue
-        if path.endswith(KPACK_SUFFIX) or (is_index(path) and data_owner(parent(path))):
-            gpus.update(gpus_in_name(basename(path)) or data_targets(path))
+        is_of_data = is_index(path) and data_owner(parent(path))
+        if is_of_data or path.endswith(KPACK_SUFFIX):
+            named = gpus_in_name(basename(path))
+            gpus.update(named or data_targets(path))
     return in_order(gpus)
 
 

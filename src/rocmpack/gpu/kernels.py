@@ -86,8 +86,12 @@ def tree_of(entries: Iterable[Entry]) -> Tree:
 
 def shared_objects(tree: Tree) -> list[Entry]:
     """Libraries, and plug-ins such as Python's modules, whose names need not start with `lib`."""
-    entries = tree.entries.values()
-    return [entry for entry in entries if entry.elf and (entry.elf.soname or not entry.elf.program)]
+    found = []
+    for entry in tree.entries.values():
+        elf = entry.elf
+        if elf and (elf.soname or not elf.program):
+            found.append(entry)
+    return found
 
 
 def bundled_targets(elf: Elf) -> frozenset[str]:
@@ -99,7 +103,9 @@ def bundled_targets(elf: Elf) -> frozenset[str]:
 
 def kernels_name(binary: Entry) -> str:
     """A binary's name without its version. Its builds for different GPUs share one."""
-    name = _stem(binary) + ".so" if ".so" in soname_of(binary) else basename(binary.path)
+    name = basename(binary.path)
+    if ".so" in soname_of(binary):
+        name = _stem(binary) + ".so"
     for target in targets_in(name):
         name = name.replace(target, _ANY_GPU)
     return name
@@ -123,9 +129,8 @@ def _own_code(binary: Entry, kpacks: Kpacks) -> Iterator[Kernels]:
 
 def _unclaimed_archives(tree: Tree, kpacks: Kpacks) -> Iterator[Kernels]:
     """Where it is not known which library opens which archive, they speak for themselves."""
-    if not kpacks.archives:
-        return
-    if any(entry.elf and entry.elf.kpack_paths for entry in tree.entries.values()):
+    binaries = (entry.elf for entry in tree.entries.values() if entry.elf)
+    if not kpacks.archives or any(elf.kpack_paths for elf in binaries):
         return
     for archive in kpacks.archives:
         name = basename(archive.path)
@@ -140,7 +145,8 @@ def _unclaimed_archives(tree: Tree, kpacks: Kpacks) -> Iterator[Kernels]:
 
 def _bitcode(tree: Tree) -> Iterator[Kernels]:
     paths = (path for path in tree.entries if "oclc_isa_version_" in path)
-    found = {bitcode_target(path) for path in paths if tree.resolve(path)} - {""}
+    found = {bitcode_target(path) for path in paths if tree.resolve(path)}
+    found.discard("")
     if found:
         yield Kernels(BITCODE, "bitcode", frozenset(found))
 
@@ -154,7 +160,9 @@ class _DataFiles:
         by_directory = defaultdict(list)
         for path, entry in tree.entries.items():
             is_telling = "gfx" in path or path.endswith(_COMMON_INDEXES)
-            if is_telling and entry.kind != "dir" and (entry.kind == "file" or tree.resolve(path)):
+            if not is_telling or entry.kind == "dir":
+                continue
+            if entry.kind == "file" or tree.resolve(path):
                 by_directory[parent(path)].append(path)
         for directory, paths in by_directory.items():
             if stem := data_owner(directory):
@@ -168,7 +176,8 @@ class _DataFiles:
         if stem not in kernel_files().databases:
             # Tensile looks beside the library, so a copy of that elsewhere has no data.
             home = parent(library.path)
-            linked = self._tree.route(f"{home}/{stem.removeprefix('lib')}").end
+            name = stem.removeprefix("lib")
+            linked = self._tree.route(f"{home}/{name}").end
             served = {
                 directory: targets
                 for directory, targets in served.items()
@@ -191,8 +200,9 @@ class _DataFiles:
         elif not any(path.endswith(_COMMON_INDEXES) for path in paths):
             paths = list(filter(is_index, paths))
         found = set()
+        of_directory = targets_in(basename(directory))
         for path in paths:
-            found.update(targets_in(basename(path)) or targets_in(basename(directory)))
+            found.update(targets_in(basename(path)) or of_directory)
         return found
 
 
@@ -205,7 +215,8 @@ def _added_up(found: Iterable[Kernels]) -> Iterable[Kernels]:
     merged: dict[tuple[str, Store], set[str]] = defaultdict(set)
     for kernels in found:
         merged[kernels.name, kernels.store] |= kernels.targets
-    return [Kernels(name, store, frozenset(targets)) for (name, store), targets in merged.items()]
+    for (name, store), targets in merged.items():
+        yield Kernels(name, store, frozenset(targets))
 
 
 def _stem(binary: Entry) -> str:

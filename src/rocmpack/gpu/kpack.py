@@ -24,7 +24,8 @@ class Kpacks:
 
     @cached_property
     def archives(self) -> list[Entry]:
-        named = (entry for path, entry in self._tree.entries.items() if path.endswith(KPACK_SUFFIX))
+        entries = self._tree.entries
+        named = [entries[path] for path in entries if path.endswith(KPACK_SUFFIX)]
         return [entry for entry in named if entry.kind != "dir"]
 
     def routes(self, binary: Entry) -> list[Route]:
@@ -75,4 +76,5 @@ def _reachable(held: Iterable[str], asked: str) -> Iterator[str]:
             yield target
         else:
             features = target.removeprefix(without_features(target))
-            yield from (gpu + features for gpu in openers.intersection(gpus_of(target)))
+            for gpu in openers.intersection(gpus_of(target)):
+                yield gpu + features

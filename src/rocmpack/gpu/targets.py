@@ -58,7 +58,8 @@ def runs_on(target: str, gpu: str) -> bool:
 
 def best_fit(code: Collection[str], gpu: str) -> Fit:
     """How a GPU is served by code for these targets."""
-    fits: set[Fit] = {"none", *(_fit(target, gpu) for target in code)}
+    fits: set[Fit] = {_fit(target, gpu) for target in code}
+    fits.add("none")
     relative = targets().overrides.get(without_features(gpu))
     if relative and any(runs_on(target, relative) for target in code):
         fits.add("override")
@@ -71,9 +72,11 @@ def _fit(target: str, gpu: str) -> Fit:
     name, *features = gpu.split(":")
     if "xnack+" not in features:  # it is off unless the user turns it on
         features.append("xnack-")
-    stated = {feature[:-1] for feature in features}
-    if any(feature[:-1] in stated and feature not in features for feature in required):
-        return "none"
+    modes = {feature[:-1]: feature for feature in features}
+    for feature in required:
+        mode = modes.get(feature[:-1])
+        if mode and mode != feature:
+            return "none"
     if built_for == SPIRV:
         return "spirv"
     if name not in gpus_of(built_for):
@@ -83,8 +86,11 @@ def _fit(target: str, gpu: str) -> Fit:
 
 def targets_to_keep(gpus: Collection[str]) -> tuple[str, ...]:
     """Every target whose code one of these GPUs may use."""
-    candidates = (*gpus, *targets().generics, SPIRV)
-    return tuple(target for target in candidates if any(runs_on(target, gpu) for gpu in gpus))
+    kept = []
+    for target in (*gpus, *targets().generics, SPIRV):
+        if any(runs_on(target, gpu) for gpu in gpus):
+            kept.append(target)
+    return tuple(kept)
 
 
 def override_hint(target: str, available: Collection[str]) -> str:
@@ -98,8 +104,11 @@ def override_hint(target: str, available: Collection[str]) -> str:
 
 def override_version(gpu: str) -> str:
     """The value of HSA_OVERRIDE_GFX_VERSION that makes a GPU pass for its relative."""
-    digits = targets().overrides[without_features(gpu)].removeprefix("gfx")
-    return f"{digits[:-2]}.{int(digits[-2], 16)}.{int(digits[-1], 16)}"
+    relative = targets().overrides[without_features(gpu)]
+    major = relative[:-2].removeprefix("gfx")
+    minor = int(relative[-2], 16)
+    stepping = int(relative[-1], 16)
+    return f"{major}.{minor}.{stepping}"
 
 
 @cache
@@ -107,7 +116,8 @@ def gpus_of(target: str) -> tuple[str, ...]:
     """The GPUs that a target or a family stands for. SPIR-V names none."""
     name = without_features(target).lower()
     if name.endswith("x"):
-        return tuple(gpu for gpu in targets().known if gpu[:-1] == name[:-1])
+        start = name[:-1]
+        return tuple(gpu for gpu in targets().known if gpu[:-1] == start)
     if name == SPIRV or is_generic(name):
         return targets().generics.get(name, ())
     return (_REVISION.sub("", name),)
@@ -116,8 +126,10 @@ def gpus_of(target: str) -> tuple[str, ...]:
 def family_of(gpu: str) -> str:
     """The group in which AMD ships a GPU: gfx110x for gfx1100, and gfx90a for gfx90a."""
     family = gpu[:-1] + "x"
-    is_shipped = any(name.lower().startswith(family) for name in targets().tarballs)
-    return family if is_shipped else gpu
+    for name in targets().tarballs:
+        if name.lower().startswith(family):
+            return family
+    return gpu
 
 
 def tarball_family(gpus: Iterable[str], release: Release | None = None) -> str:

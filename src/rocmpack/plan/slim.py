@@ -30,18 +30,19 @@ def check_targets(
 def refuse_absent_gpus(gfx: Collection[str], tree: Tree, subject: str) -> None:
     """Refuse a GPU that no library of the tree has kernels for."""
     available = available_gpus(kernels_in(tree))
-    if any(entry.elf and entry.elf.is_partly_known for entry in tree.entries.values()):
+    binaries = (entry.elf for entry in tree.entries.values() if entry.elf)
+    if any(elf.is_partly_known for elf in binaries):
         # It was pinned when any file counted, with or without an index. Lint warns of it.
-        available.update(gpu for path in tree.entries for gpu in data_targets(path))
+        for path in tree.entries:
+            available.update(data_targets(path))
     if not available:
         message = f"{subject} has no kernels for any particular GPU"
-        raise RocmpackError(message, "it serves all GPUs alike, so there is nothing to slim")
+        raise RocmpackError(message, "there is nothing to slim, so name no GPU for it")
     for gpu in narrowed(gfx, available):
         if gpu not in available:
             hint = override_hint(gpu, available) or "choose one of those"
-            raise RocmpackError(
-                f"{subject} has nothing for {gpu}\nIt has {listed(available)}", hint
-            )
+            message = f"{subject} has nothing for {gpu}\nIt has {listed(available)}"
+            raise RocmpackError(message, hint)
 
 
 def is_for_others(users: Collection[str], gfx: Collection[str]) -> bool:
@@ -70,7 +71,8 @@ def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
     removed = {target: size for target, size in elf.gpu_code if target not in wanted}
     if not removed:
         return None
-    stubs = {*removed, *elf.gpu_stubs} if kept.keys() - {SPIRV} else ()
+    has_machine_code = any(target != SPIRV for target in kept)
+    stubs = {*removed, *elf.gpu_stubs} if has_machine_code else ()
     pruned = structs.replace(
         elf,
         gpu_code=tuple(kept.items()),
@@ -78,7 +80,9 @@ def pruned_entry(entry: Entry, gfx: Collection[str]) -> Entry | None:
         gpu_stubs=tuple(sorted(stubs)),
         had_gpu_code=not kept,
     )
-    size = max(entry.size - sum(removed.values()), sum(kept.values()))
+    # The lock's sizes are rounded, so the parts can exceed the whole.
+    size = entry.size - sum(removed.values())
+    size = max(size, sum(kept.values()))
     return structs.replace(entry, size=size, elf=pruned)
 
 

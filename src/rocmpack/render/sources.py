@@ -28,5 +28,6 @@ def pruner_script() -> str:
     head = ["#!/usr/bin/env python3", docstring, "\nfrom __future__ import annotations\n"]
     head += sorted(modules)
     for start in sorted(names):
-        head.append(f"{start} {', '.join(sorted(names[start]))}")
+        imported = ", ".join(sorted(names[start]))
+        head.append(f"{start} {imported}")
     return "\n".join(head) + "\n\n" + "\n\n".join(parts)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rocmpack.messages import printable
 from rocmpack.plan.depends import Dependencies
+from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.prefix import MODULEFILES, module_settings
 from rocmpack.system.distros import Provider, distros, system_libraries
@@ -25,21 +26,39 @@ _PLAIN_PATH = re.compile(r"[\w./+,=:@~][\w./+,=:@~-]*", re.ASCII)
 
 
 def containerfile(plan: Plan, names: Sequence[str], target: str, is_archive: bool) -> Iterator[str]:
-    needs = [plan.packages[name].needs for name in names]
-    to_build = [provider for need in needs for provider in need.to_build]
-    has_devel = any(plan.packages[name].kind == "devel" for name in names)
+    packages = [plan.packages[name] for name in names]
     yield "# The system packages. Keep the line for your base image."
     for distro in _INSTALLERS:
-        required = _providers(plan, needs, distro)
-        to_compile = {provider.fedora: provider.on(distro) for provider in to_build}
-        yield from _installation(distro, required | to_compile if has_devel else required)
-        optional = sorted(set(to_compile.values()) - {"", *required.values()})
-        if optional and not has_devel:
-            yield f"# To compile there too, add: {' '.join(optional)}"
-    verb, source = ("ADD", target) if is_archive else ("COPY", target.rstrip("/") + "/")
-    operands = f"{source} /" if _PLAIN_PATH.fullmatch(source) else json.dumps([source, "/"])
-    yield f"{verb} {operands}"
-    yield from _module_loaded(plan) if plan.recipe.prefix else _usual_settings(plan)
+        yield from _system_packages(plan, packages, distro)
+    if is_archive:
+        yield f"ADD {_operands(target)}"
+    else:
+        yield f"COPY {_operands(target.rstrip('/') + '/')}"
+    settings = _module_loaded if plan.recipe.prefix else _usual_settings
+    yield from settings(plan)
+
+
+def _system_packages(plan: Plan, packages: Sequence[Package], distro: str) -> Iterator[str]:
+    needs = [package.needs for package in packages]
+    required = _providers(plan, needs, distro)
+    to_compile = {}
+    for dependencies in needs:
+        for provider in dependencies.to_build:
+            to_compile[provider.fedora] = provider.on(distro)
+    if any(package.kind == "devel" for package in packages):
+        required |= to_compile
+    yield from _installation(distro, required)
+
+    optional = set(to_compile.values()).difference(required.values())
+    optional.discard("")
+    if optional:
+        yield "# To compile there too, add: " + " ".join(sorted(optional))
+
+
+def _operands(source: str) -> str:
+    if _PLAIN_PATH.fullmatch(source):
+        return f"{source} /"
+    return json.dumps([source, "/"])
 
 
 def _usual_settings(plan: Plan) -> Iterator[str]:
@@ -51,10 +70,13 @@ def _usual_settings(plan: Plan) -> Iterator[str]:
 
 def _module_loaded(plan: Plan) -> Iterator[str]:
     """Nothing outside a prefix of its own points at it, so the image does what its module does."""
-    modulefile = plan.placements[f"{MODULEFILES}/{plan.recipe.name}/{plan.release}"]
-    for command, name, value in module_settings(modulefile.content.decode()):
-        earlier = f"${{{name}:+:${name}}}" if command == "prepend-path" else ""
-        yield f"ENV {name}={_word(value)}{earlier}"
+    path = f"{MODULEFILES}/{plan.recipe.name}/{plan.release}"
+    modulefile = plan.placements[path].content.decode()
+    for command, name, value in module_settings(modulefile):
+        line = f"ENV {name}={_word(value)}"
+        if command == "prepend-path":
+            line += "${NAME:+:$NAME}".replace("NAME", name)
+        yield line
 
 
 def _word(text: str) -> str:
@@ -63,11 +85,12 @@ def _word(text: str) -> str:
 
 def _installation(distro: str, providers: dict[str, str]) -> Iterator[str]:
     title, command = _INSTALLERS[distro]
-    if unknown := sorted(need for need, package in providers.items() if not package):
-        title += f" (no package is known for {printable(', '.join(unknown))})"
+    if unknown := sorted(need for need in providers if not providers[need]):
+        names = printable(", ".join(unknown))
+        title += f" (no package is known for {names})"
     yield f"# {title}"
-    if packages := sorted(filter(None, set(providers.values()))):
-        line = f"RUN {command} {' '.join(packages)}"
+    if packages := set(providers.values()) - {""}:
+        line = " ".join(["RUN", command, *sorted(packages)])
         yield line if distro == _ACTIVE else f"# {line}"
 
 

@@ -41,7 +41,9 @@ def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
     gpus = in_order(asked or _worth_showing(found, needed.values()))
     essential = support.essential(found)
     libraries = {library: _fits(needed[library], gpus) for library in sorted(needed)}
-    overridden = {gpu for fits in libraries.values() for gpu in gpus if fits[gpu] == "override"}
+    overridden: set[str] = set()
+    for fits in libraries.values():
+        overridden.update(gpu for gpu in gpus if fits[gpu] == "override")
     databases = [kernels for kernels in found if kernels.store == "database"]
     unknown = (entry for entry in shared_objects(tree) if entry.elf and entry.elf.unknown_bundles)
     return GpuTable(
@@ -51,7 +53,7 @@ def gpu_table(tree: Tree, asked: Sequence[str] = ()) -> GpuTable:
         selective=sorted(needed.keys() - {kernels.library for kernels in essential}),
         overrides={gpu: override_version(gpu) for gpu in in_order(overridden)},
         cards={gpu: cards_of(gpu) for gpu in gpus},
-        without_database=[gpu for gpu in gpus if not all(db.run_on(gpu) for db in databases)],
+        without_database=[gpu for gpu in gpus if not _all_run_on(databases, gpu)],
         unchecked=sorted(entry.path for entry in unknown),
     )
 
@@ -63,6 +65,10 @@ def _worth_showing(found: Sequence[Kernels], libraries: Collection[list[Kernels]
         if any(fit_of(library, gpu) != "none" for library in libraries):
             gpus.add(gpu)
     return gpus
+
+
+def _all_run_on(needed: Sequence[Kernels], gpu: str) -> bool:
+    return all(kernels.run_on(gpu) for kernels in needed)
 
 
 def _fits(needed: Sequence[Kernels], gpus: Sequence[str]) -> dict[str, Fit]:
@@ -90,7 +96,7 @@ def _grid(table: GpuTable) -> Iterator[str]:
     rows[_OVERALL] = dict(table.overall)
 
     label_width = max(map(len, rows)) + 2
-    cell_width = max(len("override"), *map(len, table.gpus)) + 1
+    cell_width = max(map(len, ["override", *table.gpus])) + 1
     per_block = max((_WIDTH - label_width) // cell_width, 1)
     for start in range(0, len(table.gpus), per_block):
         block = table.gpus[start : start + per_block]
@@ -114,5 +120,6 @@ def _notes(table: GpuTable) -> Iterator[str]:
         yield f"override: HSA_OVERRIDE_GFX_VERSION={version} on {listed(gpus)}"
     if table.without_database:
         yield f"MIOpen tunes at first use, having no database, on {some(table.without_database)}"
-    if len(table.gpus) == 1 and (names := table.cards[table.gpus[0]]):
-        yield f"{table.gpus[0]} is {', '.join(names)}"
+    gpu, *others = table.gpus
+    if table.cards[gpu] and not others:
+        yield f"{gpu} is {', '.join(table.cards[gpu])}"

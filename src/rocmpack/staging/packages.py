@@ -52,8 +52,12 @@ def write_packages(
     files = _files_to_write(plan, names)
     written = entries | {file.entry.path: file.entry for file in files}
     add_directories(written, list(written))
-    contents = {archives[pin.name]: places_in(plan, pin, files) for pin in pins_for(plan, names)}
-    edits = [edit for build in _builds(plan, names) for edit in build.edits.in_order]
+    contents = {}
+    for pin in pins_for(plan, names):
+        contents[archives[pin.name]] = places_in(plan, pin, files)
+    edits: list[Edit] = []
+    for build in _builds(plan, names):
+        edits += build.edits.in_order
     write_tree(root, written, contents, lambda: _finish_files(files, edits, root))
     # What was only written for an edit's sake.
     for path in sorted(written.keys() - entries.keys(), reverse=True):
@@ -62,7 +66,8 @@ def write_packages(
 
 
 def _builds(plan: Plan, names: Collection[str]) -> list[Build]:
-    return [build for build in plan.builds.values() if build.packages.keys() & set(names)]
+    builds = plan.builds.values()
+    return [build for build in builds if build.packages.keys() & set(names)]
 
 
 def _files_to_write(plan: Plan, names: Collection[str]) -> list[Placement]:
@@ -98,9 +103,10 @@ def places_in(plan: Plan, pin: Pin, files: Collection[Placement]) -> Places:
 
 
 def _finish_files(files: Collection[Placement], edits: list[Edit], root: Path) -> None:
-    places = {file.entry.path: Path(f"{root}{file.entry.path}") for file in files}
+    places = {}
     for file in files:
-        place = places[file.entry.path]
+        path = file.entry.path
+        place = places[path] = Path(f"{root}{path}")
         if not file.archive:
             place.write_bytes(file.content)
             place.chmod(file.entry.mode)

@@ -34,9 +34,11 @@ def write_tree(
     finish_files: Callable[[], None] = lambda: None,
 ) -> None:
     """Make `entries` under the empty `root`. `finish_files` writes those that no archive gives."""
-    for path in sorted(path for path, entry in entries.items() if entry.kind == "dir"):
-        os.mkdir(f"{root}{path}")
-        os.chmod(f"{root}{path}", entries[path].mode & 0o777 | 0o700)
+    directories = [entry for entry in entries.values() if entry.kind == "dir"]
+    for directory in sorted(directories, key=lambda entry: entry.path):
+        place = f"{root}{directory.path}"
+        os.mkdir(place)
+        os.chmod(place, directory.mode & 0o777 | 0o700)
     for_each_archive(
         list(contents), lambda archive, tick: _unpack(archive, root, contents[archive], tick)
     )
@@ -48,15 +50,17 @@ def write_tree(
 
 def merge_tree(source: Path, target: Path, entries: Mapping[str, Entry]) -> None:
     """Move a written tree into `target`, unless that would replace something with other content."""
-    moves = {
-        Path(f"{target}{path}"): Path(f"{source}{path}") for path in _moves_into(target, entries)
-    }
-    taken = filter(os.path.lexists, moves)
-    if lost := [printable(str(place)) for place in taken if not same_content(moves[place], place)]:
+    names = [path.removeprefix("/") for path in _moves_into(target, entries)]
+    lost = []
+    for name in names:
+        place = target / name
+        if os.path.lexists(place) and not same_content(source / name, place):
+            lost.append(printable(str(place)))
+    if lost:
         message = f"other content is already in {some(lost)}"
         raise RocmpackError(message, "move that away, or use an empty directory")
-    for place, new in moves.items():
-        atomic.move(new, place)
+    for name in names:
+        atomic.move(source / name, target / name)
 
 
 def for_each_archive(
@@ -93,7 +97,8 @@ def _moves_into(target: Path, entries: Mapping[str, Entry]) -> list[str]:
             continue
         place = f"{target}{path}"
         is_directory = os.path.isdir(place) and not os.path.islink(place)
-        if os.path.lexists(place) and is_directory != (entries[path].kind == "dir"):
+        needs_directory = entries[path].kind == "dir"
+        if os.path.lexists(place) and is_directory != needs_directory:
             found = "a directory" if is_directory else "a file or link"
             message = f"{printable(place)} is in the way: it is {found}"
             raise RocmpackError(message, "use an empty directory")

@@ -201,6 +201,7 @@ def test_section_that_claims_to_be_endless_is_not_walked(work):
     assert "point outside it" in prune(*FOR_GFX906, path).stderr
 
 
+@pytest.mark.slow
 def test_bundle_is_never_held_in_memory(work):
     need("zstd", "prlimit")
     size = 220_000_000
@@ -223,6 +224,7 @@ def solver(work):
     return path
 
 
+@pytest.mark.slow
 def test_amds_library_hands_hip_the_same_two_code_objects(solver):
     oracle = shared("oracles/gpu-code")
     before = run(sys.executable, oracle, solver).stdout.splitlines()

@@ -48,7 +48,8 @@ class Symbols(NamedTuple):
 class Binary(ElfFile):
     @property
     def interpreter(self) -> str:
-        return self.content(self.segment(tables.PT_INTERP)).partition(b"\0")[0].decode()
+        padded = self.content(self.segment(tables.PT_INTERP))
+        return padded.partition(b"\0")[0].decode()
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -90,7 +91,8 @@ class Binary(ElfFile):
         found: set[bytes] = set()
         if section := self.section(b".rodata"):
             for at in range(section.offset, section.end, CHUNK):
-                data = self.read(at, min(CHUNK + _LONGEST_STRING, section.end - at))
+                size = min(CHUNK + _LONGEST_STRING, section.end - at)
+                data = self.read(at, size)
                 for pattern in patterns:
                     found.update(pattern.findall(data))
         return found
@@ -98,7 +100,8 @@ class Binary(ElfFile):
     def symbols(self) -> Symbols:
         defined = set()
         undefined = set()
-        for name, info, section in _SYMBOL.iter_unpack(self.content(self.section(b".dynsym"))):
+        table = self.content(self.section(b".dynsym"))
+        for name, info, section in _SYMBOL.iter_unpack(table):
             if section:
                 defined.add(self._string(name))
             elif info >> 4 == _STB_GLOBAL:
@@ -121,11 +124,13 @@ class Binary(ElfFile):
         if section := self.section(b".dynstr"):
             return self.content(section)
         # The loader needs no sections, so a file may have been stripped of them.
-        [address], [size] = self._tags[_DT_STRTAB], self._tags[_DT_STRSZ]
+        [address] = self._tags[_DT_STRTAB]
+        [size] = self._tags[_DT_STRSZ]
         return self.read(self.place_of(address), size)
 
     def _string(self, at: int) -> str:
-        return self._strings[at : self._strings.index(b"\0", at)].decode(errors="replace")
+        end = self._strings.index(b"\0", at)
+        return self._strings[at:end].decode(errors="replace")
 
     def _named(self, tag: int) -> list[str]:
         return list(map(self._string, self._tags[tag]))

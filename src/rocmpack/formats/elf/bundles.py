@@ -37,7 +37,8 @@ def copy_without_gpu_code(head: bytes, stream: Readable, size: int, copy: IO[byt
                     copy.write(chunk[unwritten:page])
                 unwritten = page + PAGE
             elif at + page >= hole.stop and chunk.startswith(_MAGICS, page):
-                hole = _body(chunk[page : page + PAGE], at + page, size)
+                start = chunk[page : page + PAGE]
+                hole = _body(start, at + page, size)
         if unwritten < len(chunk):
             copy.seek(at + unwritten)
             copy.write(chunk[unwritten:])
@@ -69,7 +70,8 @@ class GpuCode:
         self._stubs: set[str] = set()
         self._with_features: set[str] = set()
         self._binary = binary
-        at, self._end = (section.offset, section.end) if section else (0, 0)
+        self._end = section.end if section else 0
+        at = section.offset if section else 0
         while at < self._end:
             at = self._read_at(at)
 
@@ -85,7 +87,8 @@ class GpuCode:
     def variants(self) -> tuple[str, ...]:
         """The targets, with their features, that have no code which runs in every mode."""
         found = self._with_features
-        return tuple(sorted(name for name in found if name.partition(":")[0] not in found))
+        restricted = [name for name in found if name.partition(":")[0] not in found]
+        return tuple(sorted(restricted))
 
     def _read_at(self, at: int) -> int:
         """Take in the bundle or the padding at this place, and return where it ends."""
@@ -101,18 +104,18 @@ class GpuCode:
         self._stubs.update(code.target for code in bundle.stubs)
         for code in bundle.objects:
             if code.target and code.size:
-                self.sizes[code.target] += max(code.size * stored // bundle.size, 1)
-                features = sorted(set(_FEATURE.findall(code.identity.decode("ascii"))))
-                self._with_features.add(code.target + "".join(features))
+                share = code.size * stored // bundle.size
+                self.sizes[code.target] += max(share, 1)
+                features = set(_FEATURE.findall(code.identity.decode("ascii")))
+                self._with_features.add(code.target + "".join(sorted(features)))
         return at + stored
 
     def _bundle_at(self, at: int, page: bytes) -> tuple[Bundle, int]:
         """A bundle's table, and how many bytes the bundle takes in the file."""
         self.compressed |= page.startswith(COMPRESSED_MAGIC)
         if packing := offload.parse_packing(page):
-            packed = self._read(at, min(packing.size, _COMPRESSED_HEAD))[packing.header.size :]
-            codec = zstd.ZstdDecompressor if packing.method == offload.ZSTD else zlib.decompressobj
-            head = codec().decompress(packed, MAX_TABLE_SIZE)
+            start = self._read(at, min(packing.size, _COMPRESSED_HEAD))
+            head = _unpacked_head(start, packing)
         else:
             head = self._read(at, MAX_TABLE_SIZE)
         bundle = read_table(io.BytesIO(head))
@@ -126,3 +129,10 @@ class GpuCode:
 
     def _read(self, at: int, size: int) -> bytes:
         return self._binary.read(at, min(size, self._end - at))
+
+
+def _unpacked_head(start: bytes, packing: offload.Packing) -> bytes:
+    packed = start[packing.header.size :]
+    if packing.method == offload.ZSTD:
+        return zstd.ZstdDecompressor().decompress(packed, MAX_TABLE_SIZE)
+    return zlib.decompressobj().decompress(packed, MAX_TABLE_SIZE)

@@ -53,7 +53,8 @@ def read_table(head: bytes, stream: Readable, size: int) -> KpackTable:
     to_skip = start - len(head)
     while to_skip > 0 and (skipped := stream.read(min(CHUNK, to_skip))):
         to_skip -= len(skipped)
-    return parse_table(data + stream.read(max(size - start - len(data), 0)))
+    missing = max(size - start - len(data), 0)
+    return parse_table(data + stream.read(missing))
 
 
 def table_offset(head: bytes, size: int) -> int | None:
@@ -61,12 +62,16 @@ def table_offset(head: bytes, size: int) -> int | None:
     if len(head) < _HEADER.size:
         return None
     magic, version, start = _HEADER.unpack_from(head)
-    is_sound = magic == _MAGIC and version == _VERSION and 0 < size - start <= MAX_TABLE_BYTES
-    return start if is_sound else None
+    if magic != _MAGIC or version != _VERSION:
+        return None
+    return start if 0 < size - start <= MAX_TABLE_BYTES else None
 
 
 def parse_table(data: bytes) -> KpackTable:
-    held = {(target, re.sub(r"#\d+$", "", key)) for target, key in _listed(data)}
+    held = set()
+    for target, key in _listed(data):
+        binary = re.sub(r"#\d+$", "", key)
+        held.add((target, binary))
     return tuple(sorted(held))
 
 

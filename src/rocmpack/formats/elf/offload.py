@@ -76,8 +76,10 @@ def read_table(source: IO[bytes]) -> Bundle:
         raise NotUnderstoodError("a bundle has an unknown form")
     entries = []
     table_size = BUNDLE_HEADER.size
-    for _ in range(BUNDLE_HEADER.unpack(head)[1]):
-        offset, size, length = BUNDLE_ENTRY.unpack(b"".join(pieces(source, BUNDLE_ENTRY.size)))
+    _, count = BUNDLE_HEADER.unpack(head)
+    for _ in range(count):
+        row = b"".join(pieces(source, BUNDLE_ENTRY.size))
+        offset, size, length = BUNDLE_ENTRY.unpack(row)
         table_size += BUNDLE_ENTRY.size + length
         identity = b"".join(pieces(source, length)) if table_size <= MAX_TABLE_SIZE else b""
         if not identity or not identity.isascii():
@@ -86,12 +88,15 @@ def read_table(source: IO[bytes]) -> Bundle:
 
     objects: list[CodeObject] = []
     stubs = []
+    places = set()
     end = table_size
     for code in sorted(entries, key=lambda code: code.offset):
+        place = (code.offset, code.size)
         if not code.size or code.offset >= end:
             objects.append(code)
+            places.add(place)
             end = max(end, code.offset + code.size)
-        elif objects and (code.offset, code.size) == (objects[-1].offset, objects[-1].size):
+        elif place in places:
             stubs.append(code)
         else:
             raise NotUnderstoodError("a bundle's table is damaged")
@@ -143,14 +148,17 @@ def write_bundle(bundle: Bundle, kept: list[CodeObject], source: IO[bytes], to: 
 
     # HIP looks up each GPU of the machine in turn, and gives up at one that has no entry. So every
     # entry stays, as a stub. Its code is only loaded, and refused, if that GPU is really used.
-    if machine_code := [code for code in entries if code.size and code.target not in ("", SPIRV)]:
+    filled = [code for code in entries if code.size]
+    machine_code = [code for code in filled if code.target not in ("", SPIRV)]
+    if machine_code:
         removed = [code for code in bundle.objects if code not in kept]
         entries += [stub_for(code, machine_code) for code in removed + bundle.stubs]
     to.seek(0)
     to.write(BUNDLE_HEADER.pack(BUNDLE_MAGIC, len(entries)))
     for code in entries:
-        to.write(BUNDLE_ENTRY.pack(code.offset, code.size, len(code.identity)) + code.identity)
-    if not any(code.size for code in entries):
+        to.write(BUNDLE_ENTRY.pack(code.offset, code.size, len(code.identity)))
+        to.write(code.identity)
+    if not filled:
         to.truncate()
 
 
@@ -160,7 +168,8 @@ def stub_for(removed: CodeObject, kept: list[CodeObject]) -> CodeObject:
     def likeness(code: CodeObject) -> tuple[int, bool, int]:
         generation = code.target.removesuffix("-generic").replace("-", "")
         shared = len(generation) if removed.target.startswith(generation) else 0
-        return shared, code.identity.partition(b":")[2] in removed.identity, -code.size
+        features = code.identity.partition(b":")[2]
+        return shared, features in removed.identity, -code.size
 
     return max(kept, key=likeness)._replace(identity=removed.identity)
 
@@ -179,7 +188,8 @@ class Filter:
     def memory_for(self, head: bytes) -> int:
         """About how much it takes to rewrite the bundle that starts so."""
         packing = parse_packing(head)
-        return 8 * CHUNK + (min(packing.plain_size, 1 << ZSTD_WINDOW_LOG) if packing else 0)
+        window = min(packing.plain_size, 1 << ZSTD_WINDOW_LOG) if packing else 0
+        return window + 8 * CHUNK
 
     def apply(self, path: str, start: int) -> IO[bytes] | None:
         """A scratch file with the new bundle. None if the old one is better kept."""
@@ -219,7 +229,10 @@ class Filter:
     def _inflated(self, file: IO[bytes], size: int) -> IO[bytes]:
         plain = self._scratch()
         stream = zlib.decompressobj()
-        while plain.tell() < size and (data := stream.unconsumed_tail or file.read(CHUNK)):
+        while plain.tell() < size and not stream.eof:
+            data = stream.unconsumed_tail or file.read(CHUNK)
+            if not data:
+                break
             plain.write(stream.decompress(data, CHUNK))
         plain.seek(0)
         return plain

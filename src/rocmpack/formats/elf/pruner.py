@@ -54,6 +54,7 @@ from rocmpack.formats.elf.tables import (
 MAX_MEMORY = 150 << 20  # for the bundles that are rewritten side by side
 MAX_THREADS = 8  # each holds on to some 15 MB that it has freed
 
+MAX_ADDRESS = 1 << 48
 SHT_RELR, SHF_ALLOC = 19, 2
 R_X86_64_64, R_X86_64_RELATIVE = 1, 8
 RELOCATION = struct.Struct("<QQq")  # place, symbol and kind, addend
@@ -72,8 +73,9 @@ class Library(ElfFile):
         if self.header.kind != ET_DYN or self.segment(PT_INTERP):
             raise NotUnderstoodError("it is not a shared library")
         parts: list[Segment | Section] = [*self.segments, *self.sections]
-        if any(part.end > self.size or part.address >> 48 for part in parts):
-            raise NotUnderstoodError("its tables point outside it")
+        for part in parts:
+            if part.end > self.size or part.address > MAX_ADDRESS:
+                raise NotUnderstoodError("its tables point outside it")
         self.code = self._required(b".hip_fatbin")
         self.wrappers = self._required(b".hipFatBinSegment")
 
@@ -106,14 +108,16 @@ class Library(ElfFile):
     def pointers(self) -> dict[int, int]:
         """Each place in the file that tells a wrapper the address of its bundle, with that."""
         first = self.wrappers.address + WRAPPER_POINTER
-        unseen = set(range(first, self.wrappers.address + self.wrappers.size, WRAPPER_SIZE))
+        end = self.wrappers.address + self.wrappers.size
+        unseen = set(range(first, end, WRAPPER_SIZE))
         starts = {start - self.code.offset for start, _ in self.bundles()}
         found = {}
         for pointer, address, places in chain(self._relocated(unseen), self._packed()):
-            if 0 <= address - self.code.address < self.code.size:
+            in_code = address - self.code.address
+            if 0 <= in_code < self.code.size:
                 if pointer not in unseen:
                     raise NotUnderstoodError("something other than a wrapper points at its code")
-                if address - self.code.address not in starts:
+                if in_code not in starts:
                     raise NotUnderstoodError("a HIP wrapper points between bundles")
                 unseen.remove(pointer)
                 found.update(dict.fromkeys(places, address))
@@ -124,9 +128,8 @@ class Library(ElfFile):
     def holder(self) -> Segment:
         """The one segment that has the GPU code in it."""
         code = self.code
-        found = [
-            part for part in self.segments if part.offset < code.end and code.offset < part.end
-        ]
+        begun = [part for part in self.segments if part.offset < code.end]
+        found = [part for part in begun if code.offset < part.end]
         if len(found) == 1 and found[0].kind == PT_LOAD:
             holder = found[0]
             is_inside = holder.offset <= code.offset and code.end <= holder.end
@@ -158,19 +161,25 @@ class Library(ElfFile):
 
     def _packed(self) -> Iterator[tuple[int, int, list[int]]]:
         """The same for packed relocations, which leave the value in the pointer itself."""
-        pointers = []
-        after = 0
         for table in self.sections:
-            for _, (word,) in self.rows(table, ADDRESS) if table.kind == SHT_RELR else ():
-                if word & 1:  # a bit for each of the next 63 words
-                    pointers += [after + 8 * bit for bit in range(63) if word & 2 << bit]
-                    after += 8 * 63
-                else:
-                    pointers.append(word)
-                    after = word + 8
-        for pointer in pointers:
-            place = self.place_of(pointer)
-            yield pointer, ADDRESS.unpack(self.read(place, ADDRESS.size))[0], [place]
+            if table.kind == SHT_RELR:
+                for pointer in self._packed_pointers(table):
+                    place = self.place_of(pointer)
+                    [value] = ADDRESS.unpack(self.read(place, ADDRESS.size))
+                    yield pointer, value, [place]
+
+    def _packed_pointers(self, table: Section) -> Iterator[int]:
+        """An even word is a pointer's address. An odd one has a bit for each of 63 that follow."""
+        following = 0
+        for _, [word] in self.rows(table, ADDRESS):
+            if not word & 1:
+                yield word
+                following = word + ADDRESS.size
+                continue
+            for bit in range(1, 64):
+                if word >> bit & 1:
+                    yield following
+                following += ADDRESS.size
 
 
 class Pruner:
@@ -194,12 +203,14 @@ class Pruner:
         # The table of segments grows by one, so it moves behind the bundles, where there is room.
         table_at = aligned(output.tell(), 8)
         table_end = table_at + (len(library.segments) + 1) * SEGMENT.size
-        self.cut = max(code.end - aligned(table_end), 0) // PAGE * PAGE
+        spare = max(code.end - aligned(table_end), 0)
+        self.cut = spare - spare % PAGE
         output.seek(code.end - self.cut)
         output.writelines(library.chunks(code.end, library.size))
 
-        for place, address in {**library.symbols, **pointers}.items():
-            self._patch(self._shifted(place), ADDRESS.pack(moved.get(address, address)))
+        for place, address in (library.symbols | pointers).items():
+            new_address = moved.get(address, address)
+            self._patch(self._shifted(place), ADDRESS.pack(new_address))
         header = library.header._replace(sections_at=self._shifted(library.header.sections_at))
         output.seek(header.sections_at)
         for section in library.sections:
@@ -208,7 +219,9 @@ class Pruner:
             output.write(SECTION.pack(*section._replace(offset=offset, size=size)))
         if self.cut:
             segments = list(self._segments(holder, table_at, table_end))
-            self._patch(table_at, b"".join(SEGMENT.pack(*segment) for segment in segments))
+            output.seek(table_at)
+            for segment in segments:
+                output.write(SEGMENT.pack(*segment))
             header = header._replace(segments_at=table_at, segment_count=len(segments))
         self._patch(0, FILE_HEADER.pack(*header))
 
@@ -219,7 +232,9 @@ class Pruner:
         moved = {}
         is_changed = False
         for start, end, new in self._filtered():
-            place = self.output.seek(aligned(self.output.tell(), math.gcd(start, PAGE)))
+            alignment = math.gcd(start, PAGE)
+            place = aligned(self.output.tell(), alignment)
+            self.output.seek(place)
             moved[start + to_address] = place + to_address
             if new:
                 is_changed = True
@@ -306,7 +321,8 @@ def main() -> None:
         try:
             before = os.path.getsize(path)
             prune(path, path, options.gfx)
-            print(f"pruned {path!a} from {before:,} to {os.path.getsize(path):,} bytes")
+            after = os.path.getsize(path)
+            print(f"pruned {path!a} from {before:,} to {after:,} bytes")
         except (NotUnderstoodError, OSError) as reason:
             print(f"left {path!a} whole: {reason}", file=sys.stderr)
             is_any_whole = True

@@ -74,20 +74,25 @@ class ElfFile:
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
         self.size = file.seek(0, os.SEEK_END)
-        self.header = header = FileHeader(*FILE_HEADER.unpack(self.read(0, FILE_HEADER.size)))
+        fields = FILE_HEADER.unpack(self.read(0, FILE_HEADER.size))
+        self.header = header = FileHeader(*fields)
         if not header.identity.startswith(ELF64) or header.machine != EM_X86_64:
             raise NotUnderstoodError("it is not an x86-64 binary")
         segments = self.read(header.segments_at, header.segment_count * SEGMENT.size)
         sections = self.read(header.sections_at, header.section_count * SECTION.size)
         self.segments = [Segment(*row) for row in SEGMENT.iter_unpack(segments)]
         self.sections = [Section(*row) for row in SECTION.iter_unpack(sections)]
-        if self.sections and header.names_section >= header.section_count:
+        self._names = b""
+        if header.names_section < header.section_count:
+            self._names = self.content(self.sections[header.names_section])
+        elif self.sections:
             raise NotUnderstoodError("its sections have no names")
-        self._names = self.content(self.sections[header.names_section]) if self.sections else b""
 
     def section(self, name: bytes) -> Section | None:
-        named = (part for part in self.sections if self._names.startswith(name + b"\0", part.name))
-        return next(named, None)
+        for section in self.sections:
+            if self._names.startswith(name + b"\0", section.name):
+                return section
+        return None
 
     def segment(self, kind: int) -> Segment | None:
         return next((part for part in self.segments if part.kind == kind), None)
@@ -117,7 +122,8 @@ class ElfFile:
     def rows(self, table: Section, row: struct.Struct) -> Iterator[tuple[int, Any]]:
         """Each row of a table, with its place in the file."""
         place = table.offset
-        for chunk in self.chunks(place, table.end - table.size % row.size, row.size * PAGE):
+        end = table.end - table.size % row.size
+        for chunk in self.chunks(place, end, row.size * PAGE):
             for values in row.iter_unpack(chunk):
                 yield place, values
                 place += row.size

@@ -73,7 +73,8 @@ class Tags:
             raise DamagedError(f"a header is past the limit of {limit}")
         index = read_exactly(file, 16 * count)
         self._store = read_exactly(file, size)
-        self._index = {tag: place for tag, *place in struct.iter_unpack(">IIII", index)}
+        rows = struct.iter_unpack(">IIII", index)
+        self._index = {tag: place for tag, *place in rows}
         self._numbers = numbers
         self.raw = intro + index + self._store
 
@@ -97,7 +98,8 @@ class Tags:
             return []
         kind, offset, count = self._index[self._numbers[name]]
         tag = f"the header's {name} tag"
-        if kind not in kinds or not count or offset + count > len(self._store):
+        fits = 0 < count <= len(self._store) - offset
+        if kind not in kinds or not fits:
             raise DamagedError(f"{tag} is malformed")
         if count > MAX_ENTRIES:
             raise DamagedError(f"{tag} is past the limit of {MAX_ENTRIES:,} entries")
@@ -127,7 +129,10 @@ class Header(Struct, frozen=True):
     @property
     def script(self) -> str:
         """The install scripts as text for a reviewer."""
-        return for_review((name, body) for name in _SCRIPTS for body in self.main.texts(name))
+        scripts: list[tuple[str, str]] = []
+        for name in _SCRIPTS:
+            scripts += [(name, body) for body in self.main.texts(name)]
+        return for_review(scripts)
 
     def relations(self, kind: _Relation) -> tuple[str, ...]:
         """Names, with `=VERSION` where the version is exact."""
@@ -136,8 +141,9 @@ class Header(Struct, frozen=True):
         flags = self.main.numbers(f"{kind}flags")
         relations = []
         for name, version, flag in zip(names, versions, flags, strict=False):
-            is_exact = flag & _COMPARISON == _EQUAL
-            relations.append(printable(f"{name}={version}" if is_exact else name))
+            if flag & _COMPARISON == _EQUAL:
+                name += f"={version}"
+            relations.append(printable(name))
         return tuple(relations)
 
     def check_payload(self, file: IO[bytes]) -> bool:
@@ -163,7 +169,8 @@ def read_header(file: IO[bytes]) -> Header:
         members = _members(main)
     except (ValueError, IndexError) as error:
         raise DamagedError("the header's file list is inconsistent") from error
-    if len({member.entry.path for member in members.values()}) != len(members):
+    paths = {member.entry.path for member in members.values()}
+    if len(paths) != len(members):
         raise DamagedError("the header lists a path twice")
     return Header(main, members, _algorithm(main.number("filedigestalgo", _MD5)))
 

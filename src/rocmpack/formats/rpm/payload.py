@@ -42,7 +42,8 @@ def read_payload(
     stream = Decompressed(Ticking(file, tick), codec)
     algorithm = header.algorithm if check_digests else None
     groups = _hard_link_groups(header)
-    check_unpacked_size(sum(group[0].size for group in groups.values()), packed_size)
+    unpacked_size = sum(group[0].size for group in groups.values())
+    check_unpacked_size(unpacked_size, packed_size)
     unseen = {first: len(group) for first, group in groups.items()}
 
     for entry, stated_size in _listed_entries(stream, header):
@@ -52,10 +53,11 @@ def read_payload(
         has_data = entry.kind == "file" and not unseen[first]
         target = entry.target.encode(errors="surrogateescape")
         size = entry.size if has_data else len(target)
-        if stated_size not in (None, size) or groups[first][0].size != entry.size:
+        group = groups[first]
+        if stated_size not in (None, size) or group[0].size != entry.size:
             raise DamagedError(f"{printable(entry.path)} {_DIFFERS.format('size')}")
         if has_data:
-            content = Content(stream, groups[first], algorithm)
+            content = Content(stream, group, algorithm)
             yield content
             digest = content.digest()
             if digest and any(twin.digest != digest for twin in content.entries):

@@ -180,8 +180,10 @@ def expanded(header: TarHeader, stream: Readable, stored: Part) -> tuple[Readabl
         raise DamagedError("it has a sparse file in a form before 1.0, which rocmpack cannot read")
     else:
         return stored, header.size
-    runs = list(zip(numbers[0::2], numbers[1::2], strict=True))
-    if sum(length for _, length in runs) != stored.left:
+    starts = numbers[0::2]
+    lengths = numbers[1::2]
+    runs = list(zip(starts, lengths, strict=True))
+    if sum(lengths) != stored.left:
         raise _malformed()
     return Buffered(_filled(stored, runs, size)), size
 
@@ -192,8 +194,11 @@ def _gnu_map(header: TarHeader, stream: Readable) -> list[int]:
         if len(table) > MAX_EXTENSION:
             raise _malformed()
         table += read_exactly(stream, BLOCK)[_MAP_IN_BLOCK]
-    fields = [bytes(table[start : start + _FIELD]) for start in range(0, len(table), _FIELD)]
-    numbers = [_field_number(field) for field in fields if field[0]]
+    numbers = []
+    for start in range(0, len(table), _FIELD):
+        field = bytes(table[start : start + _FIELD])
+        if field[0]:
+            numbers.append(_field_number(field))
     if len(numbers) % 2:
         raise _malformed()
     return numbers
@@ -206,7 +211,9 @@ def _pax_map(stored: Part) -> list[int]:
     for _ in range(MAX_EXTENSION // BLOCK):
         if len(lines) > count + 1:
             return list(map(_decimal, lines[1 : count + 1]))
-        lines += (lines.pop() + read_exactly(stored, BLOCK).decode("latin-1")).split("\n")
+        unfinished = lines.pop()
+        block = read_exactly(stored, BLOCK).decode("latin-1")
+        lines += (unfinished + block).split("\n")
     raise _malformed()
 
 

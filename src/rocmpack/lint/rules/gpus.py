@@ -32,7 +32,8 @@ def missing_bitcode(contents: Contents) -> Problems:
     """
     if not contents.prefixes or contents.tree.resolve(f"{contents.prefix}/amdgcn/bitcode"):
         return
-    homes = sorted({parent(path) for path in contents.tree.entries if "/amdgcn/bitcode/" in path})
+    bitcode = [path for path in contents.tree.entries if "/amdgcn/bitcode/" in path]
+    homes = sorted(set(map(parent, bitcode)))
     if homes:
         message = f"amdgcn/bitcode does not resolve; the bitcode is in {paths(homes)}"
         yield Problem("amdgcn/bitcode", message, "link it there")
@@ -50,8 +51,8 @@ def missing_kpack(contents: Contents) -> Problems:
     by_archive = defaultdict(list)
     for entry, elf in contents.binaries:
         if elf.kpack_paths and kernels_name(entry) in stranded and not kpacks.targets(entry):
-            archive = posixpath.normpath(posixpath.join(parent(entry.path), elf.kpack_paths[0]))
-            by_archive[archive].append(entry)
+            first = posixpath.join(parent(entry.path), elf.kpack_paths[0])
+            by_archive[posixpath.normpath(first)].append(entry)
 
     for archive, libraries in by_archive.items():
         cause, hint = _kpack_fault(kpacks, libraries)
@@ -100,7 +101,8 @@ def uneven_gpu_support(contents: Contents) -> Problems:
         if not kernels.targets and (kernels.store == "data" or not lacking):
             yield _without_kernels(kernels)
         elif lacking:
-            yield Problem(kernels.name, f"{kernels.name} has nothing for {listed(lacking)}", hint)
+            message = f"{kernels.name} has nothing for {listed(lacking)}"
+            yield Problem(kernels.name, message, hint)
 
 
 @rule("no-kernel-data", "error", "contents")
@@ -145,10 +147,11 @@ def _way_out(gpu: str, lacking: Sequence[Kernels], needed: Sequence[Kernels]) ->
     of_libraries = [kernels for kernels in needed if kernels.store != "bitcode"]
     if hint := override_hint(gpu, common_gpus([*of_libraries, *lacking])):
         return hint
-    others = listed(common_gpus(lacking)) or "no GPU"
+    others = listed(common_gpus(lacking))
     if all(kernels.store == "bundles" for kernels in lacking):
-        return f"use a build that has code for {gpu}; this one runs on {others}"
-    return f"install its data, or the package for {gpu}; there is some for {others}"
+        return f"use a build that has code for {gpu}; this one runs on {others or 'no GPU'}"
+    hint = f"install its data, or the package for {gpu}"
+    return f"{hint}; there is some for {others}" if others else hint
 
 
 def _without_kernels(kernels: Kernels) -> Problem:
