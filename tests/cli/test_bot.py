@@ -123,6 +123,20 @@ def test_persons_commit_stays_while_the_pull_request_is_open_and_after(project, 
     assert "pkgver=6.3.0" in forge.git("show", f"{BRANCH}-2:out/trial-bin/PKGBUILD")
     assert forge.git("rev-parse", BRANCH) == theirs
 
+    forge.git("branch", "-D", BRANCH)
+    assert "has all of this already" in forge.run_bot().stdout
+    forge.end_pull_request()
+    assert "stays so" in forge.run_bot().stdout
+    assert len(forge.pull_requests) == 2
+
+
+def test_what_outdated_could_not_see_is_not_called_calm(project, server):
+    server.validator = ""
+    project.bump_tarball(Tarball(LICENCE))
+    printed = Forge(project).run_bot().stdout
+    assert "::warning::" in printed
+    assert "Nothing is new" not in printed
+
 
 def test_closed_pull_request_stays_closed_without_its_branch_and_as_main_moves(project, forge):
     release(project, "6.2")

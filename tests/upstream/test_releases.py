@@ -210,11 +210,12 @@ def test_releases_hold_a_recipe_to_a_series(project, server):
     assert "its sources cover ==6.1.*" in project.refused("bump", "6.2")
 
 
-def test_stale_lock_is_not_called_unchanged(project):
-    offer(project, "6.1")
-    project.run("bump", "6.1")
-    project.write_recipe(["part", "other"])
-    assert "no republished file was looked for" in project.run("outdated").stderr
+@pytest.mark.parametrize("archive_format", FORMATS)
+def test_replaced_file_is_seen_although_the_source_has_changed(project, archive_format):
+    project.bump_as(archive_format, {"a": "old"})
+    project.bump_as(archive_format, {"a": random.Random(0).randbytes(999)}, status=2)
+    project.recipe_file.write_text(project.recipe_file.read_text() + 'skip = ["zz"]\n')
+    assert "AMD has republished" in project.run("outdated").stderr
 
 
 def test_newer_release_counts_even_if_the_pinned_one_was_withdrawn(project, server):
@@ -231,6 +232,7 @@ def test_outdated_does_not_say_current_when_it_cannot_ask(project, server):
     assert "404" in project.refused("outdated")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "newest"), [("6.9", "6.10.0"), ("7.13", "7.14.0")])
 def test_real_nvchecker_finds_the_newest_release(project, server, release, newest):
     offer(project, "6.9", "6.9.2", "6.10")

@@ -3,11 +3,11 @@
 from msgspec import Struct, structs
 
 from rocmpack.lock.pins import Pin, PinnedSource, Pins
-from rocmpack.lock.stale import source_at, title_of
+from rocmpack.lock.stale import source_at
 from rocmpack.messages import RocmpackError, some
 from rocmpack.recipe.moved import EndedSource, ended_source
 from rocmpack.recipe.parse import built_in_text, parse_recipe
-from rocmpack.recipe.schema import Recipe, digest_of
+from rocmpack.recipe.schema import Recipe, Source, digest_of
 from rocmpack.system.release import Release, last_in, parse_release
 from rocmpack.upstream.indexes.repository import Offer
 from rocmpack.upstream.releases import Catalogue
@@ -66,36 +66,47 @@ def _check_pins(
     pinned: PinnedSource, release: Release, catalogue: Catalogue, outlook: Outlook
 ) -> None:
     """Add the files that the index, or a tarball's server, now describes otherwise."""
-    unseen = f"run rocmpack bump {release}, which compares the files themselves"
-    source = source_at(catalogue.recipe, release, pinned.name)
-    if source is None or digest_of(source) != pinned.digest:
-        cause = f"{title_of(pinned.name)} has changed since the lock was written"
-        outlook.warnings[f"{cause}, so no republished file was looked for"] = unseen
-        return
+    asked = source_at(catalogue.recipe, release, pinned.name)
+    is_stale = asked is None or digest_of(asked) != pinned.digest
     try:
-        offers = catalogue.repository_of(source, release).offers()
+        repository = catalogue.repository_of(_as_pinned(pinned, asked), release)
+        offer_at = {offer.location: offer for offer in repository.offers()}
     except NotFoundError:  # an add-on that is withdrawn
-        offers = []
-    offer_at = {offer.location: offer for offer in offers}
+        offer_at = {}
+
     untold = []
     for pin in pinned.archives:
         offer = offer_at.get(pin.location)
-        url = f"{pinned.url}/{pin.location}"
-        is_same = offer is not None and _is_same(pin, offer, url, catalogue.gatherer)
+        if offer:
+            is_same = _is_same(pin, offer, f"{pinned.url}/{pin.location}", catalogue.gatherer)
+        else:
+            is_same = None if is_stale and pinned.deb else False  # it may be another suite's
         if is_same is None:
             untold.append(pin.filename)
         elif not is_same:
             outlook.republished.append(pin.filename)
     if untold:
-        outlook.warnings[f"the server does not tell whether it replaced {some(untold)}"] = unseen
+        message = f"the server does not tell whether it replaced {some(untold)}"
+        outlook.warnings[message] = f"run rocmpack bump {release}, which compares the files"
+
+
+def _as_pinned(pinned: PinnedSource, asked: Source | None) -> Source:
+    """The lock says where its files are, whatever the recipe asks for now, but for a suite."""
+    locations = tuple(pin.location for pin in pinned.archives)
+    if pinned.tarball:
+        return Source(pinned.url, pinned.name, tarballs=locations)
+    if pinned.rpm:
+        return Source(pinned.url, pinned.name, rpms=locations)
+    return structs.replace(asked or Source(pinned.url), url=pinned.url, debs=locations)
 
 
 def _is_same(pin: Pin, offer: Offer, url: str, gatherer: Gatherer) -> bool | None:
     """None if only a download could tell."""
-    sighting = sighting_of(pin)
     if offer.checksum and offer.checksum.algorithm == "sha256":
         return offer.checksum.digest == pin.sha256
+    sighting = sighting_of(pin)
     if gatherer.is_unchanged(url, offer.stamp, sighting):
         return True
-    is_remote = gatherer.transport.connection.is_remote
-    return None if is_remote and not offer.stamp.contradicts(sighting.stamp) else False
+    if offer.stamp.contradicts(sighting.stamp) or not gatherer.transport.connection.is_remote:
+        return False
+    return None
