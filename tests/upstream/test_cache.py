@@ -28,6 +28,7 @@ def test_damaged_entry_is_noticed_and_replaced(project, section):
     assert snapshot(project.root) == before
 
 
+@pytest.mark.slow
 def test_two_runs_share_one_cache(project, server):
     rpms = [Rpm(f"part{number}", {f"file{number}": "x" * 300_000}, codec="") for number in range(8)]
     project.publish(*rpms)
@@ -41,6 +42,7 @@ def test_two_runs_share_one_cache(project, server):
     assert len(server.ranges(".rpm")) == len(rpms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("archive_format", ["rpm", "tarball"])
 def test_prune_leaves_what_a_running_bump_uses(project, server, archive_format):
     unused = Project(project.base / "unused")

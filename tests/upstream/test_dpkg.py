@@ -39,12 +39,14 @@ def disagreements_with_dpkg(listed):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 10)
 @given(st.lists(versions, min_size=20, max_size=20))
 def test_versions_are_ordered_as_by_dpkg(listed):
     assert disagreements_with_dpkg(listed) == []
 
 
+@pytest.mark.slow
 def test_real_and_awkward_versions_are_ordered_as_by_dpkg():
     listed = {"1.0", "1.0-0", "1.00", "0:1.0", "1.0~", "1.0~~", "1.0a", "1.0+", "1.0.", "1:0.1"}
     for table in shared("data/apt").glob("zml-*.tsv"):

@@ -111,6 +111,7 @@ def test_bad_metadata_is_refused(project, record, cause):
     assert cause in project.refused("bump", "6.1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "count"), [(" ", 70 << 20), ("<package/>", 9_000_000)])
 def test_metadata_past_a_limit_is_refused(project, unit, count):
     rpmkit.write_metadata(project.repository(), {"primary": [unit * count]}, "zstd")

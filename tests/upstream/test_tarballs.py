@@ -240,6 +240,7 @@ def test_fault_that_happens_once_is_overcome(project, server, fault):
     assert is_pinned(project, LARGE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -291,6 +292,7 @@ def test_tarball_that_changes_while_it_comes_is_fetched_afresh(project, server, 
     project.run("bump", "6.1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", [LARGE, OTHER_LARGE], ids=["same", "changed"])
 def test_killed_download_is_resumed_only_if_the_file_is_the_same(project, server, then):
     def keep_silent(_handler, _data):

@@ -55,6 +55,7 @@ def test_index_that_arrives_wrong_but_readable_is_read_again(project, server):
     assert "mid-update" in project.refused("bump", "6.1", "--cache", project.base / "cold")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_that_persists_names_the_rpm_and_the_cause(project, server, fault):
     server.faults = [fault] * 10

@@ -45,6 +45,7 @@ HISTORIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("history", HISTORIES)
 def test_verdict_is_that_of_rpmkeys(project, signer, stranger, history):
     ours = HISTORIES[history](signer)
@@ -68,6 +69,7 @@ def test_verdict_is_that_of_rpmkeys(project, signer, stranger, history):
     project.run("bump", "6.1", env={"ROCMPACK_KEY": str(key)})
 
 
+@pytest.mark.slow
 def test_subkey_that_the_key_did_not_bind_is_not_trusted(project, signer, stranger):
     ours = signer("ours", "9y", has_subkey=True)
     ours.extend()
@@ -79,6 +81,7 @@ def test_subkey_that_the_key_did_not_bind_is_not_trusted(project, signer, strang
     assert ours.fingerprint in project.refused("bump", "6.1", "--key", key)
 
 
+@pytest.mark.slow
 def test_revoked_subkey_is_not_trusted(project, signer):
     ours = signer("ours", "9y", has_subkey=True)
     project.publish(replace(PART, sign=ours))

@@ -52,8 +52,11 @@ def _package_component(package: Package, plan: Plan) -> Component:
 
 def _package_dependencies(package: Package, plan: Plan, purls: dict[str, str]) -> Component:
     """The siblings that it requires, and the archives that it has files of."""
-    placements = (plan.placements[path] for path in package.paths)
-    used = {placement.archive for placement in placements if placement.entry.kind != "dir"}
+    used = set()
+    for path in package.paths:
+        placement = plan.placements[path]
+        if placement.entry.kind != "dir":
+            used.add(placement.archive)
     archives = [purl for name, purl in purls.items() if name in used]
     siblings = [_reference(name) for name in package.requires]
     return {"ref": _reference(package.name), "dependsOn": siblings + archives}
@@ -79,11 +82,13 @@ def _archive_component(pin: Pin, pins: Pins) -> Component:
 
 
 def _purl(pin: Pin, pins: Pins) -> str:
-    named = f"{_vendor(pins.source_of(pin.name))}/{quote(pin.name)}@{quote(_version(pin))}"
-    if pin.filename.endswith(".rpm"):
+    source = pins.source_of(pin.name)
+    version = quote(_version(pin))
+    named = f"{_vendor(source)}/{quote(pin.name)}@{version}"
+    if source.format == "rpm":
         architecture = "noarch" if pin.filename.endswith(".noarch.rpm") else "x86_64"
         return f"pkg:rpm/{named}?arch={architecture}"
-    if pin.filename.endswith(".deb"):
+    if source.format == "deb":
         architecture = "all" if pin.filename.endswith("_all.deb") else "amd64"
         return f"pkg:deb/{named}?arch={architecture}"
     address = quote(_url(pin, pins), safe=":")
@@ -102,7 +107,9 @@ def _version(pin: Pin) -> str:
 
 
 def _url(pin: Pin, pins: Pins) -> str:
-    return f"{pins.source_of(pin.name).url}/{quote(pin.location, safe='/+~')}"
+    source = pins.source_of(pin.name)
+    location = quote(pin.location, safe="/+~")
+    return f"{source.url}/{location}"
 
 
 def _licences(expression: str) -> list[dict[str, str]]:

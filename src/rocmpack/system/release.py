@@ -77,9 +77,9 @@ def coded_release(version: str) -> Release | None:
 
 def release_of_rpm(name: str, version: str) -> Release | None:
     """The release that an rpm or a deb belongs to. Those named `amdrocm` have it as version."""
-    return _named_release(name, version) or (
-        read_release(version) if name.startswith("amdrocm") else coded_release(version)
-    )
+    if name.startswith("amdrocm"):
+        return read_release(version)
+    return _named_release(name, version) or coded_release(version)
 
 
 def release_of_add_on(name: str, version: str) -> Release | None:

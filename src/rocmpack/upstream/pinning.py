@@ -12,9 +12,10 @@ from rocmpack.lock.scan import discover_prefix, inventories_of, pin_of, stems_of
 from rocmpack.messages import counted
 from rocmpack.recipe.schema import Recipe, digest_of
 from rocmpack.system.building import wanted_packages
+from rocmpack.upstream.completion import Completion
 from rocmpack.upstream.indexes.repository import Offer
 from rocmpack.upstream.resolve import pinned_twice
-from rocmpack.upstream.selection import Choice, Completion, Selection
+from rocmpack.upstream.selection import Choice, Selection
 from rocmpack.upstream.transport.cache import sighting_of
 from rocmpack.upstream.transport.connection import MidUpdateError, Stamp
 from rocmpack.upstream.transport.download import Checksum
@@ -57,7 +58,7 @@ class Pinning:
         prefixes: dict[str, str] = {}
         for choice in self._selection.choices:
             choice.trust.announce()
-            self.notes += choice.resolver.notes
+            self.notes += choice.resolver.notes()
             own = [scans[offer.name] for offer in choice.offers]
             prefix = discover_prefix(own, choice.source.format)
             prefixes |= {scan.name: prefix for scan in own}

@@ -1,5 +1,6 @@
 """Which releases a recipe's sources offer, and which archives belong to one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -28,7 +29,9 @@ class Catalogue:
         self._indexes: dict[Source, Repository] = {}
 
     def release_named(self, typed: str) -> Release:
-        return self._latest() if typed.strip().lower() == "latest" else parse_release(typed)
+        if typed.strip().lower() == "latest":
+            return self._latest()
+        return parse_release(typed)
 
     def source_of(self, release: Release, name: str = "") -> Source:
         """The source for a release, filled in."""
@@ -48,6 +51,8 @@ class Catalogue:
         except NotFoundError as error:
             if source.name:
                 raise self._lacking(source, release, error.message) from error
+            if self.recipe.source_for(release) is None:  # only the lock still knows it
+                raise
             raise self._unknown(release, error.message) from error
 
     def offers_of(self, repository: Repository, source: Source, release: Release) -> list[Offer]:
@@ -66,39 +71,43 @@ class Catalogue:
 
     def newer_than(self, release: Release) -> list[Release]:
         """An empty answer is only given if every place that could have one was really seen."""
-        sources = [
-            source for source in self.recipe.main_sources if last_in(source.releases) > release
-        ]
+        sources = self.recipe.main_sources
+        open_ended = [source for source in sources if _last_of(source) > release]
         found: set[Release] = set()
         absent = []
-        for source in sources:
+        for source in open_ended:
             try:
                 found |= self._offered(source)
             except NotFoundError as error:
                 absent.append(error)
-        if newer := sorted(later for later in found if later > release):
+
+        newer = [later for later in sorted(found) if later > release]
+        if newer:
             self._pass_over(absent)
             return newer
         if absent:
-            message = f"cannot tell whether a release is newer than {release}: {absent[0].message}"
-            hint = f"{absent[0].hint}; to stay with what there is, limit the sources' releases"
+            cause = absent[0]
+            message = f"cannot tell whether a release is newer than {release}: {cause.message}"
+            hint = f"{cause.hint}; to stay with what there is, limit the sources' releases"
             raise RocmpackError(message, hint)
         own_source = self.recipe.source_for(release)
-        if own_source and own_source in sources and release not in found:
-            raise self._unproven(own_source, f"the pinned {release}")
+        if own_source in open_ended and release not in found:
+            raise self._unproven(self._template_of(release), f"the pinned {release}")
         return []
 
     def _latest(self) -> Release:
+        sources = sorted(self.recipe.main_sources, key=_last_of)
         found: set[Release] = set()
         absent = []
-        sources = sorted(self.recipe.main_sources, key=lambda source: last_in(source.releases))
-        while sources and not (found and max(found) >= last_in(sources[-1].releases)):
-            source = sources.pop()
+        for source in reversed(sources):
+            if found and max(found) >= _last_of(source):
+                break
             try:
                 found |= self._called_latest(source) or self._offered(source)
             except NotFoundError as error:
                 absent.append(error)
-        if len(absent) == len(self.recipe.main_sources):
+
+        if len(absent) == len(sources):
             raise absent[0]
         if not found:
             message = f"the sources of {self.recipe.path} list no release that they are meant for"
@@ -131,10 +140,15 @@ class Catalogue:
     def _offered(self, source: Source) -> set[Release]:
         """A release counts even if it lacks the source's roots, since AMD renames them."""
         if not source.is_shared:
-            return self._served_by(source, map(read_release, self._listing(source, read_release)))
-        if source.format == "tarball":
-            return self._served_by(source, map(release_in, self._listing(source, is_tarball)))
-        return self._served_by(source, _releases_of(self._indexed(source).offers()))
+            names = self._listing(source, read_release)
+            releases = {read_release(name) for name in names}
+        elif source.format == "tarball":
+            names = self._listing(source, is_tarball)
+            releases = {release_in(name) for name in names}
+        else:
+            offers = self._indexed(source).offers()
+            releases = {offer.release for offer in offers}
+        return self._served_by(source, releases)
 
     def _listing(self, source: Source, is_expected: Callable[[str], object]) -> list[str]:
         """A portal's page has links too, but none of the expected kind."""
@@ -156,8 +170,11 @@ class Catalogue:
         return self._served_by(source, _releases_of(cores or offers))
 
     def _served_by(self, source: Source, releases: Iterable[Release | None]) -> set[Release]:
-        known = filter(None, releases)
-        return {release for release in known if self.recipe.source_for(release) is source}
+        served = set()
+        for release in releases:
+            if release and self.recipe.source_for(release) is source:
+                served.add(release)
+        return served
 
     def _unproven(self, source: Source, missing: str) -> RocmpackError:
         place = self._transport.locate(_listed_at(source))
@@ -166,17 +183,23 @@ class Catalogue:
 
     def _unknown(self, release: Release, cause: str) -> RocmpackError:
         template = self._template_of(release)
-        address = "URL and suite" if template.format == "deb" else "URL"
-        hint = f"check the number, the source's {address}, and the mirror if one is set"
-        with suppress(RocmpackError):
+        offered: list[Release] = []
+        tarballs: list[str] = []
+        with suppress(RocmpackError):  # these only improve the message
             offered = sorted(self._offered(template))
-            if offered and release not in offered:
-                hint = f"this source has {', '.join(other.directory for other in offered[-12:])}"
-            names = self._tarballs_at(template.at(release))
-            if others := [name for name in names if release_in(name) == release]:
-                message = f"release {release.directory} lacks a tarball of {self.recipe.path}"
-                hint = f"it has only {some(others, 12)}; change the source's tarballs or [slim] gfx"
-                return RocmpackError(f"{message}: {cause}", hint)
+            tarballs = self._tarballs_at(template.at(release))
+
+        others = [name for name in tarballs if release_in(name) == release]
+        if others:
+            message = f"release {release.directory} lacks a tarball of {self.recipe.path}: {cause}"
+            hint = f"it has only {some(others, 12)}; change the source's tarballs or [slim] gfx"
+            return RocmpackError(message, hint)
+        if offered and release not in offered:
+            newest = [other.directory for other in offered[-12:]]
+            hint = f"this source has {', '.join(newest)}"
+        else:
+            address = "URL and suite" if template.format == "deb" else "URL"
+            hint = f"check the number, the source's {address}, and the mirror if one is set"
         return RocmpackError(f"release {release.directory} is unknown: {cause}", hint)
 
     def _lacking(self, source: Source, release: Release, cause: str) -> NotFoundError:
@@ -190,7 +213,12 @@ class Catalogue:
     def _tarballs_at(self, source: Source) -> list[str]:
         if source.format != "tarball":
             return []
-        return sorted(set(filter(is_tarball, self._transport.list_directory(source.url))))
+        names = self._transport.list_directory(source.url)
+        return sorted({name for name in names if is_tarball(name)})
+
+
+def _last_of(source: Source) -> Release:
+    return last_in(source.releases)
 
 
 def _listed_at(source: Source) -> str:
@@ -210,14 +238,21 @@ def _belongs_to(offer: Offer, release: Release) -> bool:
 
 def _fittest(offers: Iterable[Offer], release: Release) -> list[Offer]:
     """An add-on has versions of its own. Of each name, those that suit the release best."""
+    by_name = defaultdict(list)
+    for offer in offers:
+        by_name[offer.name].append(offer)
+    fittest = []
+    for versions in by_name.values():
+        best = max(_fitness(offer, release) for offer in versions)
+        fittest += [offer for offer in versions if _fitness(offer, release) == best]
+    return fittest
 
-    def fitness(offer: Offer) -> tuple[bool, Release]:
-        built_for = release_of_add_on(offer.name, offer.version.version) or release
-        is_stable = "~" not in offer.version.version
-        return is_stable, built_for if built_for <= release else Release(0, 0)
 
-    best: dict[str, tuple[bool, Release]] = {}
-    ranked = [(fitness(offer), offer) for offer in offers]
-    for rank, offer in ranked:
-        best[offer.name] = max(rank, best.get(offer.name, rank))
-    return [offer for rank, offer in ranked if rank == best[offer.name]]
+def _fitness(offer: Offer, release: Release) -> tuple[bool, Release]:
+    """A stable version beats a candidate, and one for an earlier release one for a later."""
+    version = offer.version.version
+    is_stable = "~" not in version
+    built_for = release_of_add_on(offer.name, version) or release
+    if built_for > release:
+        return is_stable, Release(0, 0)
+    return is_stable, built_for

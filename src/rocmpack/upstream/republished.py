@@ -47,32 +47,33 @@ def republished(before: Pins | None, after: Pins) -> list[tuple[Pin, Pin]]:
     """Each old pin with the new one that has taken its place."""
     if before is None:
         return []
-    by_name = {pin.name: pin for pin in before.archives}
     by_url = {before.url_of(pin): pin for pin in before.archives}
     pairs = []
     for new in after.archives:
-        old = by_url.get(after.url_of(new))  # an add-on outlasts a release
-        if (
-            old is None
-            and new.name in by_name
-            and _is_rebuilt(new, by_name[new.name], before, after)
-        ):
-            old = by_name[new.name]
+        at_same_url = by_url.get(after.url_of(new))  # an add-on outlasts a release
+        old = at_same_url or _rebuilt_as(new, before, after)
         if old and old.sha256 != new.sha256:
             pairs.append((old, new))
     return pairs
 
 
-def _is_rebuilt(new: Pin, old: Pin, before: Pins, after: Pins) -> bool:
-    """Whether the same request now gives a file of another name."""
-    earlier, source = before.source_of(old.name), after.source_of(new.name)
+def _rebuilt_as(new: Pin, before: Pins, after: Pins) -> Pin | None:
+    """What the same request gave before, under another file name."""
+    source = after.source_of(new.name)
+    earlier = before.source_named(source.name)
+    if earlier is None or before.release != after.release:
+        return None
     # Another repository is the recipe's choice, and has other files by right.
-    if (before.release, earlier.url, earlier.format) != (after.release, source.url, source.format):
-        return False
-    if source.name and old.version != new.version:  # an add-on has releases of its own
-        return False
+    if earlier.url != source.url or earlier.format != source.format:
+        return None
     # One URL has the debs of several suites, or tarballs in several compressions.
-    return source.format == "rpm" or earlier.digest == source.digest
+    if source.format != "rpm" and earlier.digest != source.digest:
+        return None
+    for old in earlier.archives:
+        is_update = source.name and old.version != new.version  # an add-on's own next release
+        if old.name == new.name and not is_update:
+            return old
+    return None
 
 
 def examine(old: Pin, new: Pin, before: Lock | None, after: Lock, cache: Cache) -> Republished:
@@ -82,12 +83,14 @@ def examine(old: Pin, new: Pin, before: Lock | None, after: Lock, cache: Cache) 
         wrapping = "signature or header" if source.format == "rpm" else "packing"
         scripts = ", with the install scripts" if old.script != new.script else ""
         return structs.replace(found, remark=f"only the {wrapping} differs{scripts}")
-    old_scan, new_scan = cache.load_scan(old.sha256), cache.load_scan(new.sha256)
+    old_scan = cache.load_scan(old.sha256)
+    new_scan = cache.load_scan(new.sha256)
     if old_scan and new_scan:
         return _with_differences(found, old_scan.entries, new_scan.entries, source.prefix)
     if before:
-        inventories = (before.inventories[old.name], after.inventories[new.name])
-        found = _with_differences(found, *inventories, source.prefix)
+        old_entries = before.inventories[old.name]
+        new_entries = after.inventories[new.name]
+        found = _with_differences(found, old_entries, new_entries, source.prefix)
     remark = (
         "files have changed that the lock may not tell apart; "
         f"the pinned {source.format} is no longer in the cache"
@@ -102,8 +105,10 @@ def lines_of(files: Iterable[Republished]) -> list[str]:
 def _with_differences(
     found: Republished, old_entries: Iterable[Entry], new_entries: Iterable[Entry], prefix: str
 ) -> Republished:
-    old, new = _by_path(old_entries, prefix), _by_path(new_entries, prefix)
-    changed = (path for path in old.keys() & new.keys() if old[path] != new[path])
+    old = _by_path(old_entries, prefix)
+    new = _by_path(new_entries, prefix)
+    in_both = old.keys() & new.keys()
+    changed = [path for path in in_both if old[path] != new[path]]
     return structs.replace(
         found,
         added=tuple(sorted(new.keys() - old.keys())),
@@ -113,5 +118,9 @@ def _with_differences(
 
 
 def _by_path(entries: Iterable[Entry], prefix: str) -> dict[str, Entry]:
-    listed = (entry for entry in entries if not within(entry.path, BUILD_IDS))
-    return {printable(entry.path.removeprefix(prefix + "/")): entry for entry in listed}
+    by_path = {}
+    for entry in entries:
+        if not within(entry.path, BUILD_IDS):
+            path = entry.path.removeprefix(f"{prefix}/")
+            by_path[printable(path)] = entry
+    return by_path

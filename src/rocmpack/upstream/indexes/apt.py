@@ -49,9 +49,10 @@ class AptRepository(Repository):
             if self._indexes == asked_for:
                 raise
             url, path = self._fetch_index()
+        codec = SUFFIXES.get(Path(url).suffix, "")
         try:
             with path.open("rb") as file:
-                return parse_index(Decompressed(file, SUFFIXES.get(Path(url).suffix, "")))
+                return parse_index(Decompressed(file, codec))
         except DamagedError as error:
             raise error.of(self._transport.locate(url)) from error
 
@@ -80,17 +81,18 @@ class AptRepository(Repository):
 
     def _indexes_in(self, text: bytes) -> list[Wanted]:
         """The one index, in each compression that is listed."""
+        lines = text.decode(errors="replace").split("\n")
         try:
-            fields = next(parse_stanzas(text.decode(errors="replace").split("\n")), {})
+            fields = next(parse_stanzas(lines), {})
         except DamagedError as error:
             raise DamagedError("the reply is not an apt repository's Release file") from error
         algorithm = _algorithm_in(fields, "it")
-        rows = (line.split() for line in fields[algorithm].split("\n"))
-        listed = {row[2]: row for row in rows if len(row) == 3}
+        listed = _listed_files(fields[algorithm])
         indexes = []
         for name in _INDEX_NAMES:
-            if row := listed.get(f"{self._directory}/{name}"):
-                digest, size, path = row
+            path = f"{self._directory}/{name}"
+            if path in listed:
+                digest, size = listed[path]
                 checksum = _checksum(algorithm, digest, path)
                 stamp = Stamp(parse_size(size, MAX_INDEX, path))
                 indexes.append(Wanted(f"{self._suite_url}/{path}", checksum, stamp))
@@ -114,14 +116,28 @@ class AptRepository(Repository):
         raise MidUpdateError(f"{place} lacks the index that {name} lists")
 
 
+def _listed_files(field: str) -> dict[str, tuple[str, str]]:
+    """Each file's digest and size."""
+    listed = {}
+    for line in field.split("\n"):
+        match line.split():
+            case [digest, size, path]:
+                listed[path] = (digest, size)
+    return listed
+
+
 def parse_index(stream: Readable) -> list[Offer]:
     data = stream.read(MAX_INDEX + 1)
     items = sum(map(data.count, (b"\n", b",", b"|")))
     if len(data) > MAX_INDEX or items > MAX_INDEX_ITEMS:
         limit = f"{MAX_INDEX >> 20} MiB, or {MAX_INDEX_ITEMS:,} lines and relations"
         raise DamagedError(f"it is past the limit of {limit}")
-    stanzas = parse_stanzas(data.decode("utf-8-sig", errors="replace").split("\n"))
-    return [_offer(fields) for fields in stanzas if fields.get("architecture") in ("amd64", "all")]
+    lines = data.decode("utf-8-sig", errors="replace").split("\n")
+    offers = []
+    for fields in parse_stanzas(lines):
+        if fields.get("architecture") in ("amd64", "all"):
+            offers.append(_offer(fields))
+    return offers
 
 
 def _offer(fields: Mapping[str, str]) -> Offer:
@@ -137,13 +153,15 @@ def _offer(fields: Mapping[str, str]) -> Offer:
         return ",".join(fields.get(key, "") for key in keys)
 
     algorithm = _algorithm_in(fields, name)
+    size = parse_size(fields.get("size", ""), MAX_ARCHIVE, location)
+    itself = Relation(name, "=", version)
     return Offer(
         name=name,
         version=Version.parse(version),
         location=location,
-        stamp=Stamp(parse_size(fields.get("size", ""), MAX_ARCHIVE, location)),
+        stamp=Stamp(size),
         checksum=_checksum(algorithm, fields[algorithm], location),
-        provides=(Relation(name, "=", version), *parse_provides(joined("provides"))),
+        provides=(itself, *parse_provides(joined("provides"))),
         requires=parse_relations(joined("pre-depends", "depends")),
         recommends=parse_relations(joined("recommends", "suggests")),
     )

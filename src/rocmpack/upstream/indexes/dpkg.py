@@ -1,6 +1,7 @@
 """Debian's versions and relations, as in its Policy Manual, sections 5.6.12 and 7.1."""
 
 import re
+from collections.abc import Iterator
 from itertools import zip_longest
 
 from rocmpack.messages import DamagedError
@@ -15,32 +16,39 @@ _RELATION = re.compile(
     rf"(?:\(\s*(?P<sign><<|<=|>=|>>|[<=>])\s*(?P<version>{VERSION})\s*\))?"
 )
 _RUNS = re.compile(r"([^0-9]*)([0-9]*)")
+_NOTHING = ([0], 0)  # the weight of a run that the shorter version lacks
 
 
 def compare_versions(first: Version, second: Version) -> int:
     if first.epoch != second.epoch:
         return -1 if first.epoch < second.epoch else 1
-    return _compare(first.version, second.version) or _compare(first.release, second.release)
+    order = _compare(first.version, second.version)
+    return order or _compare(first.release, second.release)
 
 
 def _compare(first: str, second: str) -> int:
-    for ours, theirs in zip_longest(
-        _RUNS.findall(first), _RUNS.findall(second), fillvalue=("", "")
-    ):
-        if _weight(*ours) != _weight(*theirs):
-            return -1 if _weight(*ours) < _weight(*theirs) else 1
+    pairs = zip_longest(_weights(first), _weights(second), fillvalue=_NOTHING)
+    for ours, theirs in pairs:
+        if ours < theirs:
+            return -1
+        if ours > theirs:
+            return 1
     return 0
 
 
-def _weight(text: str, number: str) -> tuple[list[int], int]:
+def _weights(version: str) -> Iterator[tuple[list[int], int]]:
     """A tilde sorts before the end of the text, and letters before all other signs."""
-    return [*map(_rank, text), 0], int(number or 0)
+    for text, number in _RUNS.findall(version):
+        ranks = [_rank(character) for character in text]
+        yield [*ranks, 0], int(number or 0)
 
 
 def _rank(character: str) -> int:
     if character == "~":
         return -1
-    return ord(character) if character.isalpha() else ord(character) + 256
+    if character.isalpha():
+        return ord(character)
+    return ord(character) + 256
 
 
 def is_met(need: Relation, provided: Relation) -> bool:
@@ -51,8 +59,9 @@ def is_met(need: Relation, provided: Relation) -> bool:
         return True
     if not provided.version:
         return False
-    order = compare_versions(Version.parse(provided.version), Version.parse(need.version))
-    return order in OPERATORS[need.operator]
+    offered = Version.parse(provided.version)
+    wanted = Version.parse(need.version)
+    return compare_versions(offered, wanted) in OPERATORS[need.operator]
 
 
 DPKG_RULES = VersionRules(compare_versions, is_met)
@@ -63,7 +72,10 @@ def parse_relations(field: str) -> tuple[Requirement, ...]:
     relations: list[Requirement] = []
     for relation in filter(str.strip, field.split(",")):
         choices = tuple(map(_relation, relation.split("|")))
-        relations.append(choices[0] if len(choices) == 1 else Rich("or", choices))
+        if len(choices) == 1:
+            relations += choices
+        else:
+            relations.append(Rich("or", choices))
     return tuple(relations)
 
 

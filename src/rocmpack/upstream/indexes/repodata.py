@@ -1,6 +1,7 @@
 """A repository of rpms: its repodata says what each needs and holds, and each is signed."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -40,20 +41,23 @@ class RpmRepository(Repository):
 
     def offers(self) -> list[Offer]:
         try:
-            records = _parse_records(self._text_of("primary")())
+            text = self._text_of("primary")
+            records = _parse_records(text())
             return [_offer(record) for record in records if _is_for_x86_64(record)]
         except DamagedError as error:
             raise error.of(f"the metadata of {self.url}") from error
 
     def holders(self, names: Collection[str]) -> dict[str, set[str]]:
-        exact: dict[str, set[str]] = {}
-        versioned: dict[str, set[str]] = {}  # libx.so.1 will do for libx.so
+        exact: dict[str, set[str]] = defaultdict(set)
+        versioned: dict[str, set[str]] = defaultdict(set)  # libx.so.1 will do for libx.so
         for holder, name in self._file_names(names):
             if name in names:
-                exact.setdefault(name, set()).add(holder)
-            elif ".so." in name and (bare := f"{library_stem(name)}.so") in names:
-                versioned.setdefault(bare, set()).add(holder)
-        return versioned | exact
+                exact[name].add(holder)
+            elif ".so." in name:
+                bare = f"{library_stem(name)}.so"
+                if bare in names:
+                    versioned[bare].add(holder)
+        return {**versioned, **exact}
 
     def _file_names(self, sought: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each rpm's name, with the name of each of its files. Nothing if none is sought."""
@@ -173,17 +177,20 @@ def _is_for_x86_64(record: Element) -> bool:
 def _offer(record: Element) -> Offer:
     name = record.findtext("{*}name", "")
     location = _attribute(record, "location", "href")
-    version = record.find("{*}version")
+    element = record.find("{*}version")
     is_plain = re.fullmatch(RPM_NAME, name) and re.fullmatch(RPM_LOCATION, location)
-    if version is None or not is_plain:
+    if element is None or not is_plain:
         subject = f"the rpm {name[:100]!r} at {location[:200]!r}"
         raise DamagedError(f"{subject} has no plain name, version or location")
     size = parse_size(_attribute(record, "size", "package") or "0", MAX_ARCHIVE, location)
-    provides = [Relation(name, "=", str(_version(version))), *_relations(record, "provides")]
-    provides += [Relation(file.text or "") for file in record.iterfind("{*}format/{*}file")]
+    version = _version(element)
+    provides = [Relation(name, "=", str(version))]
+    provides += _relations(record, "provides")
+    for file in record.iterfind("{*}format/{*}file"):
+        provides.append(Relation(file.text or ""))
     return Offer(
         name=name,
-        version=_version(version),
+        version=version,
         location=location,
         stamp=Stamp(size),
         checksum=_checksum(record),
@@ -194,8 +201,11 @@ def _offer(record: Element) -> Offer:
 
 
 def _requirements(record: Element, kind: str) -> tuple[Requirement, ...]:
-    needs = _relations(record, kind)
-    return tuple(parse_rich(need.name) if need.name.startswith("(") else need for need in needs)
+    needs: list[Requirement] = []
+    for need in _relations(record, kind):
+        is_rich = need.name.startswith("(")
+        needs.append(parse_rich(need.name) if is_rich else need)
+    return tuple(needs)
 
 
 def _relations(record: Element, kind: str) -> Iterator[Relation]:

@@ -19,6 +19,11 @@ class Rich(NamedTuple):
     operator: str
     operands: tuple["Requirement", ...]
 
+    @property
+    def is_single(self) -> bool:
+        """Whether one archive must meet it alone."""
+        return self.operator in ("with", "without")
+
     def in_force(self, holds: Callable[["Requirement"], bool]) -> tuple["Requirement", ...]:
         """What an `and`, an `if` or an `unless` asks for. `holds` judges a condition."""
         if self.operator == "and":

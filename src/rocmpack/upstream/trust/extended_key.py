@@ -24,15 +24,21 @@ _HASHES = {8: hashes.SHA256(), 9: hashes.SHA384(), 10: hashes.SHA512()}
 def was_signed_before_extension(cert: Cert, data: bytes, signature: Packet) -> bool:
     packets = list(PacketPile.from_bytes(bytes(cert)))
     made = signature.signature_created
-    renewals = [packet.signature_created for packet in packets if packet.tag == Tag.Signature]
-    if cert.is_revoked or made is None or made >= max(renewals, default=made):
+    if cert.is_revoked or made is None:
         return False
+    renewals = [packet.signature_created for packet in packets if _is_signature(packet)]
+    if made >= max(renewals, default=made):
+        return False
+
     if signature.signature_type == SignatureType.Text:
         data = re.sub(rb"\r?\n", b"\r\n", data)
     elif signature.signature_type != SignatureType.Binary:
         return False
-    keys = (key for key in _signing_keys(packets) if key.key_created and key.key_created <= made)
-    return any(_is_made_by(key, signature, data) for key in keys)
+    for key in _signing_keys(packets):
+        existed = key.key_created and key.key_created <= made
+        if existed and _is_made_by(key, signature, data):
+            return True
+    return False
 
 
 def _signing_keys(packets: list[Packet]) -> Iterator[Packet]:
@@ -40,19 +46,33 @@ def _signing_keys(packets: list[Packet]) -> Iterator[Packet]:
     primary = packets[0]
     yield primary
     for position, subkey in enumerate(packets):
-        if subkey.tag != Tag.PublicSubkey:
-            continue
-        about = list(takewhile(lambda packet: packet.tag == Tag.Signature, packets[position + 1 :]))
-        if any(packet.signature_type == SignatureType.SubkeyRevocation for packet in about):
-            continue
-        both = _as_signed(primary) + _as_signed(subkey)
-        if any(_is_made_by(primary, binding, both) for binding in filter(_binds_signer, about)):
-            yield subkey
+        if subkey.tag == Tag.PublicSubkey:
+            following = packets[position + 1 :]
+            signatures = list(takewhile(_is_signature, following))
+            if _may_sign(subkey, primary, signatures):
+                yield subkey
+
+
+def _may_sign(subkey: Packet, primary: Packet, signatures: list[Packet]) -> bool:
+    kinds = [signature.signature_type for signature in signatures]
+    if SignatureType.SubkeyRevocation in kinds:
+        return False
+    both = _as_signed(primary) + _as_signed(subkey)
+    for signature in signatures:
+        if _binds_signer(signature) and _is_made_by(primary, signature, both):
+            return True
+    return False
+
+
+def _is_signature(packet: Packet) -> bool:
+    return packet.tag == Tag.Signature
 
 
 def _binds_signer(signature: Packet) -> bool:
-    is_binding = signature.signature_type == SignatureType.SubkeyBinding
-    return is_binding and signature.key_flags is not None and signature.key_flags.signing
+    if signature.signature_type != SignatureType.SubkeyBinding:
+        return False
+    flags = signature.key_flags
+    return flags is not None and flags.signing
 
 
 def _as_signed(key: Packet) -> bytes:
@@ -62,21 +82,32 @@ def _as_signed(key: Packet) -> bytes:
 def _is_made_by(key: Packet, signature: Packet, data: bytes) -> bool:
     body = signature.body
     version, _, algorithm, hash_number = body[:4]
-    key_version, key_algorithm = key.body[0], key.body[5]
-    if (version, key_version) != (4, 4) or algorithm != key_algorithm or hash_number not in _HASHES:
+    key_version = key.body[0]
+    key_algorithm = key.body[5]
+    if version != 4 or key_version != 4:
         return False
-    hashed_end = 6 + int.from_bytes(body[4:6])
-    unhashed_end = hashed_end + 2 + int.from_bytes(body[hashed_end : hashed_end + 2])
+    if algorithm != key_algorithm or algorithm not in (_RSA, _EDDSA):
+        return False
+    if hash_number not in _HASHES:
+        return False
+
+    hashed_end = _end_of_subpackets(body, 4)
+    unhashed_end = _end_of_subpackets(body, hashed_end)
     value = body[unhashed_end + 2 :]  # after two bytes of the digest
-    message = data + body[:hashed_end] + b"\x04\xff" + hashed_end.to_bytes(4)
-    check = {_RSA: _check_rsa, _EDDSA: _check_eddsa}.get(algorithm)
-    if check is None:
-        return False
+    trailer = b"\x04\xff" + hashed_end.to_bytes(4)
+    message = data + body[:hashed_end] + trailer
+    check = _check_rsa if algorithm == _RSA else _check_eddsa
     try:
         check(key.body[6:], value, message, _HASHES[hash_number])
     except (InvalidSignature, ValueError):
         return False
     return True
+
+
+def _end_of_subpackets(body: bytes, start: int) -> int:
+    """They are preceded by their length."""
+    first = start + 2
+    return first + int.from_bytes(body[start:first])
 
 
 def _check_rsa(key: bytes, value: bytes, message: bytes, algorithm: hashes.HashAlgorithm) -> None:
@@ -94,12 +125,14 @@ def _check_eddsa(key: bytes, value: bytes, message: bytes, algorithm: hashes.Has
     halves = b"".join(number.rjust(32, b"\0") for number in _numbers(value))
     digest = hashes.Hash(algorithm)
     digest.update(message)
-    ed25519.Ed25519PublicKey.from_public_bytes(point[1:]).verify(halves, digest.finalize())
+    public = ed25519.Ed25519PublicKey.from_public_bytes(point[1:])
+    public.verify(halves, digest.finalize())
 
 
 def _numbers(data: bytes) -> Iterator[bytes]:
     """Each is preceded by its length in bits."""
     while data:
-        end = 2 + (int.from_bytes(data[:2]) + 7) // 8
+        bits = int.from_bytes(data[:2])
+        end = 2 + (bits + 7) // 8
         yield data[2:end]
         data = data[end:]
