@@ -47,6 +47,7 @@ def refusal(project, *arguments):
     return project.refused(*arguments, preexec_fn=capped(megabytes=200, seconds=30))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", STREAMS)
 def test_each_way_of_never_ending_meets_a_limit(project, case):
     path = project.base / "endless.tar.zst"

@@ -4,6 +4,7 @@ import io
 from functools import cache
 
 import msgspec
+import pytest
 from hypothesis import event, given
 from hypothesis import strategies as st
 
@@ -104,6 +105,7 @@ def test_library_with_damaged_tables_is_pruned_or_left_whole(tmp_path_factory, c
         assert code[gpu.identity("gfx1100")] not in result
 
 
+@pytest.mark.slow
 @given(
     edits,
     st.sampled_from([(2, gpu.ZSTD), (3, gpu.ZSTD)] * 3 + [(3, gpu.ZLIB)]),

@@ -2,6 +2,7 @@ import hashlib
 import io
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def unused_fields():
     return places
 
 
+@pytest.mark.slow
 @given(overwritten(CPIO, places_of(CPIO, b"first", b"second file", b"aim", b"dir/deep")), codecs)
 def test_changed_name_content_or_target_is_refused(cpio, codec):
     assert outcome(unpacked, with_cpio(cpio, codec)) == REFUSED

@@ -68,6 +68,7 @@ def end_of_members(data):
     return -(-len(data.rstrip(b"\0")) // BLOCK) * BLOCK
 
 
+@pytest.mark.slow
 @given(trees, st.sampled_from(list(WHOLE)), st.sampled_from(["", "./", "/"]))
 def test_any_names_come_back_as_they_were_written(tree, form, top):
     files = {f"{number}{path}": content for number, (path, content) in enumerate(tree.items())}
@@ -95,6 +96,7 @@ def test_header_that_is_blanked_or_has_one_byte_changed_is_refused(whole, draws)
     assert outcome(read_plain, whole[:start] + damaged + whole[start + BLOCK :]) == REFUSED
 
 
+@pytest.mark.slow
 @given(archives, edits)
 def test_damaged_gzip_tarball_is_refused_or_read_right(whole, changes):
     damaged = mutated(gzip.compress(whole, mtime=0), changes)
