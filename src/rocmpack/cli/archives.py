@@ -1,8 +1,8 @@
 """outdated and cache: the archives that AMD has, and those that have been downloaded."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -45,9 +45,12 @@ def outdated(name: str | None, every: bool, form: str) -> None:
 def _list_newer(outlook: Outlook, with_name: bool) -> None:
     start = f"{outlook.recipe} " if with_name else ""
     console.answer(start + release for release in outlook.newer)
-    news = f"{outlook.newer[-1]} is out" if outlook.newer else "nothing is newer"
-    within = f" within {outlook.held_to}" if outlook.held_to else ""
-    console.note(f"{outlook.recipe} is at {outlook.pinned}, and {news}{within}")
+    news = "nothing is newer"
+    if outlook.newer:
+        news = f"{outlook.newer[-1]} is out"
+    if outlook.held_to:
+        news += f" within {outlook.held_to}"
+    console.note(f"{outlook.recipe} is at {outlook.pinned}, and {news}")
 
 
 @options.command("rocmpack cache", "rocmpack cache --prune recipes/*.lock ../other/recipes/*.lock")
@@ -67,17 +70,24 @@ def cache(locks: tuple[Path, ...], prune: bool) -> None:
         for path in locks or [options.workspace().root]:
             kept |= pinned_digests(path)
         sizes = store.prune(kept)
-        console.say([f"Removed {counted(len(sizes), 'file')}, {human_size(sum(sizes))}"])
+        files = counted(len(sizes), "file")
+        console.say([f"Removed {files}, {human_size(sum(sizes))}"])
     console.answer([str(store.root), *_usage(store)])
 
 
-def _usage(store: Cache) -> list[str]:
-    sizes = {section: _sizes_in(store, section) for section in SECTIONS}
-    sizes["total"] = list(chain.from_iterable(sizes.values()))
-    return [
-        f"  {section:<9} {human_size(sum(files)):>7}  {counted(len(files), 'file')}"
-        for section, files in sizes.items()
-    ]
+def _usage(store: Cache) -> Iterator[str]:
+    everything = []
+    for section in SECTIONS:
+        sizes = _sizes_in(store, section)
+        everything += sizes
+        yield _row(section, sizes)
+    yield _row("total", everything)
+
+
+def _row(title: str, sizes: list[int]) -> str:
+    size = human_size(sum(sizes))
+    files = counted(len(sizes), "file")
+    return f"  {title:<9} {size:>7}  {files}"
 
 
 def _sizes_in(store: Cache, section: str) -> list[int]:

@@ -141,8 +141,10 @@ class Bars(Log):
 def gathering(mirror: str | None = None, cache: Cache | None = None) -> Iterator[Gatherer]:
     quiet = console.is_set("quiet")
     verbose = console.is_set("verbose")
-    observer = Bars(verbose) if sys.stderr.isatty() and not quiet else Log(quiet, verbose)
-    transport = Transport(mirror or console.setting("mirror") or "", _timeout(), observer.detail)
+    is_watched = sys.stderr.isatty() and not quiet
+    observer = Bars(verbose) if is_watched else Log(quiet, verbose)
+    mirror = mirror or console.setting("mirror") or ""
+    transport = Transport(mirror, _timeout(), observer.detail)
     cache = cache or Cache(options.cache_directory())
     # What was fetched stays safe from pruning until the command has done with it.
     click.get_current_context().call_on_close(cache.close)

@@ -28,13 +28,20 @@ class Outlook(Struct, frozen=True):
 def outlook_of(recipe: Recipe, pins: Pins, gatherer: Gatherer) -> Outlook:
     release = parse_release(pins.release)
     catalogue = Catalogue(recipe, gatherer)
+    warnings = {}
     if ended := ended_source(recipe, release):
+        warnings[ended.message] = ended.hint
         newer = _newer_elsewhere(catalogue, pins, ended)
     else:
         newer = catalogue.newer_than(release)
-    outlook = Outlook(recipe.name, pins.release, _bound(recipe), list(map(str, newer)), [], {})
-    if ended:
-        outlook.warnings[ended.message] = ended.hint
+    outlook = Outlook(
+        recipe=recipe.name,
+        pinned=pins.release,
+        held_to=_bound(recipe),
+        newer=[str(later) for later in newer],
+        republished=[],
+        warnings=warnings,
+    )
     if not newer:
         for pinned in pins.sources:
             _check_pins(pinned, release, catalogue, outlook)
@@ -78,7 +85,8 @@ def _check_pins(
     for pin in pinned.archives:
         offer = offer_at.get(pin.location)
         if offer:
-            is_same = _is_same(pin, offer, f"{pinned.url}/{pin.location}", catalogue.gatherer)
+            url = f"{pinned.url}/{pin.location}"
+            is_same = _is_same(pin, offer, url, catalogue.gatherer)
         else:
             is_same = None if is_stale and pinned.deb else False  # it may be another suite's
         if is_same is None:

@@ -97,7 +97,8 @@ class PinnedSource(_Record, frozen=True, kw_only=True):
     tarball: tuple[Pin, ...] = ()
 
     def __post_init__(self) -> None:
-        if [bool(self.rpm), bool(self.deb), bool(self.tarball)].count(True) != 1:
+        given = [pins for pins in (self.rpm, self.deb, self.tarball) if pins]
+        if len(given) != 1:
             raise ValueError("it must pin either rpms, debs or tarballs")
 
     @property
@@ -222,8 +223,10 @@ class Pins(_Record, frozen=True, kw_only=True, dict=True):
 def _headed(
     history: Sequence[Change], release: str, pkgrel: int, reason: str, archives: Iterable[Pin]
 ) -> tuple[Change, ...]:
-    dates = [pin.built for pin in archives] + [change.date for change in history]
-    newest = Change(release, pkgrel, max(dates, default=0), reason or f"Repack ROCm {release}")
+    dates = [pin.built for pin in archives]
+    dates += [change.date for change in history]
+    date = max(dates, default=0)
+    newest = Change(release, pkgrel, date, reason or f"Repack ROCm {release}")
     return (newest, *history)
 
 
@@ -337,7 +340,9 @@ def parse_lock(files: Mapping[str, bytes], where: str) -> Lock:
             raise TornLockError(message, hint + _likely_cause(name, files[name]))
         texts[name] = text
     # Any other stray file is the user's, and does no harm.
-    if strays := [name for name in files.keys() - texts.keys() if name.startswith("files/")]:
+    others = files.keys() - texts.keys()
+    strays = [name for name in others if name.startswith("files/")]
+    if strays:
         raise TornLockError(f"{where}/{min(strays)} belongs to no pinned {pins.noun}", hint)
 
     inventories, scripts = {}, {}

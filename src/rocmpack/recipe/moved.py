@@ -74,4 +74,7 @@ def _successor(source: Source, move: _Move) -> Source:
 
 def _as_table(source: Source) -> list[str]:
     keys = {"releases": source.releases} | msgspec.to_builtins(source)
-    return ["[[source]]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
+    lines = ["[[source]]"]
+    for key, value in keys.items():
+        lines.append(f"{key} = {json.dumps(value)}")
+    return lines

@@ -52,13 +52,17 @@ def last_in(releases: str) -> Release:
             Release(major, minor - 1, _HIGHEST),
             Release(major - 1, _HIGHEST, _HIGHEST),
         }
-    inside = (release for release in candidates if min(release) >= 0 and release.is_in(releases))
+    possible = [release for release in candidates if min(release) >= 0]
+    inside = [release for release in possible if release.is_in(releases)]
     return max(inside, default=Release(0, 0))
 
 
 def read_release(text: str) -> Release | None:
     found = _TYPED.fullmatch(text.strip())
-    return Release(*(int(part or 0) for part in found.groups())) if found else None
+    if found is None:
+        return None
+    major, minor, patch = found.groups(default="0")
+    return Release(int(major), int(minor), int(patch))
 
 
 def parse_release(text: str) -> Release:

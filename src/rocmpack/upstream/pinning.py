@@ -40,7 +40,8 @@ class Pinning:
         """Whether the lock is all that is here of tarballs that have not changed."""
         if len(self._unchanged) != len(self._selection.offers):
             return False
-        return not all(self._gatherer.cache.has(pin.sha256) for pin in self._earlier.values())
+        cache = self._gatherer.cache
+        return not all(cache.has(pin.sha256) for pin in self._earlier.values())
 
     def kept_lock(self, old: Lock) -> Lock:
         if self._unchanged != old.inventories.keys() or old.pins.facts < FACTS:

@@ -96,7 +96,10 @@ def _builds_and_distros(contents: Contents) -> tuple[Groups, Groups]:
             continue
         build, _, ubuntu = archive.build.partition("~")  # 82~22.04
         parts = build.split(".")  # 82.el9, sles154.82, or just 82
-        builds[".".join(part for part in parts if part.isdigit())].append(archive.name)
-        if distro := ubuntu or ".".join(part for part in parts if not part.isdigit()):
+        numbers = [part for part in parts if part.isdigit()]
+        words = [part for part in parts if not part.isdigit()]
+        builds[".".join(numbers)].append(archive.name)
+        distro = ubuntu or ".".join(words)
+        if distro:
             distros[distro].append(archive.name)
     return builds, distros

@@ -37,7 +37,14 @@ class TarballDirectory(Repository):
             message = f"{filename} is past the limit of {MAX_ARCHIVE >> 30} GiB"
             raise RocmpackError(message, CHECK_URL)
         name, version = self._name_and_version(filename)
-        offer = Offer(name, Version(0, version), filename, stamp, None, (Relation(filename),))
+        offer = Offer(
+            name=name,
+            version=Version(0, version),
+            location=filename,
+            stamp=stamp,
+            checksum=None,
+            provides=(Relation(filename),),  # which is how the recipe asks for it
+        )
         other = self._offers.setdefault(name, offer)
         if other.filename != filename:
             message = f"{other.filename} and {filename} are two forms of {name}"

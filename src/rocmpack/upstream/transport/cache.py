@@ -105,7 +105,8 @@ class Cache:
 
     def save_scan(self, sha256: str, scan: Scan) -> None:
         head = msgspec.json.encode(structs.replace(scan, entries=()))
-        self._write_sealed("scans", sha256, head + b"\n" + format_inventory(scan.entries).encode())
+        inventory = format_inventory(scan.entries).encode()
+        self._write_sealed("scans", sha256, head + b"\n" + inventory)
 
     def files(self, section: str) -> list[Path]:
         """Only what is named after a digest: the directory is the user's, and may hold more."""
@@ -197,4 +198,5 @@ def _digest_of(url: str) -> str:
 
 
 def _seal(digest: str, body: bytes) -> bytes:
-    return hashlib.sha256(f"{SCHEMA}.{FACTS} {digest} ".encode() + body).hexdigest().encode()
+    heading = f"{SCHEMA}.{FACTS} {digest} ".encode()
+    return hashlib.sha256(heading + body).hexdigest().encode()

@@ -36,8 +36,8 @@ class Server(Connection):
     is_remote = True
 
     def __init__(self, mirror: str, login: str, timeout: float, log: Callable[[str], None]) -> None:
-        user, _, password = (os.fsencode(unquote(part)) for part in login.partition(":"))
-        self._login = (user, password) if login else None
+        user, _, password = login.partition(":")
+        self._login = (_unquoted(user), _unquoted(password)) if login else None
         self._mirror = mirror.rstrip("/")
         self._timeout = timeout
         self._log = log
@@ -140,10 +140,20 @@ def _stamp_in(response: requests.Response, start: int) -> Stamp:
         size = _number(headers["Content-Range"].partition("/")[2])
     else:
         size = _number(headers.get("Content-Length", ""))
-    date = parsedate_tz(headers.get("Last-Modified", ""))
-    modified = plausible_time(mktime_tz(date)) if date and 1970 <= date[0] <= 2100 else 0
+    modified = _seconds(headers.get("Last-Modified", ""))
     etag = headers.get("ETag", "")
     return Stamp(size, modified, etag if re.fullmatch(r"[!-~]{1,200}", etag) else "")
+
+
+def _seconds(text: str) -> int:
+    date = parsedate_tz(text)
+    if date is None or not 1970 <= date[0] <= 2100:
+        return 0
+    return plausible_time(mktime_tz(date))
+
+
+def _unquoted(text: str) -> bytes:
+    return os.fsencode(unquote(text))
 
 
 def _is_encoded(response: requests.Response) -> bool:

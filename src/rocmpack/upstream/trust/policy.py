@@ -122,7 +122,8 @@ def _read_key(path: Path) -> "Key":
 def _key_for(source: Source) -> tuple[str, str]:
     """The key's URL and fingerprint, from the recipe or else from what is known of AMD's hosts."""
     for known in layout().keys:
-        if f"{source.url}/".startswith(known.under) and source.key_url in ("", known.url):
+        is_there = f"{source.url}/".startswith(known.under)
+        if is_there and source.key_url in ("", known.url):
             return known.url, source.fingerprint or known.fingerprint
     return source.key_url, source.fingerprint
 

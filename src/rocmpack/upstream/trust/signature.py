@@ -33,7 +33,8 @@ class Key(Struct, frozen=True):
             decoded = list(map(base64.b64decode, signature.blobs("openpgp")))
         except binascii.Error as error:
             raise DamagedError("its signature is not base64") from error
-        self.check(filename, main.raw, signature.blobs("rsa") + signature.blobs("dsa") + decoded)
+        binary = signature.blobs("rsa") + signature.blobs("dsa")
+        self.check(filename, main.raw, binary + decoded)
 
     def check(self, filename: str, header: bytes, signatures: list[bytes]) -> None:
         """`header` is what was signed: an rpm's header, or an apt repository's Release text."""
