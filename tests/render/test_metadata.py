@@ -56,6 +56,7 @@ def blas():
     return Rpm("rocblas", files)
 
 
+@pytest.mark.slow
 def test_arch_table_changes_what_is_derived(project):
     project.bump(core(), blas(), tables=ADDITIONS)
     check_pkgbuild(project)

@@ -110,6 +110,16 @@ def test_user_of_a_renamed_recipe_moves_to_the_same_set(packager, kind):
     assert host.names() == {"other-bin", "other-gfx94x-bin"}
 
 
+@both
+def test_user_who_skips_two_splits_gets_the_parts_of_both(packager, kind):
+    packager.publish()
+    host = packager.user(kind, "trial-bin")
+    packager.publish(claim("a-bin", "alpha"))
+    packager.publish(claim("a-bin", "alpha") + claim("b-bin", "beta"))
+    packager.upgrade(kind, host)
+    assert host.names() == {"trial-bin", "a-bin", "b-bin"}
+
+
 def test_pacman_follows_a_package_that_is_merged_into_one_that_is_split(packager):
     packager.publish(
         claim("a-bin", "alpha") + claim("b-bin", "beta", "gamma"), tools=["alpha", "beta", "gamma"]

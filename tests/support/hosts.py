@@ -23,10 +23,11 @@ ARCH_KEYS = {
     "backup": "backup",
 }
 ARCH_DISTRO = ("glibc", "libgcc", "libstdc++", "bash", "opencl-icd-loader", "ocl-icd")
-ARCH_DISTRO += ("libdrm", "libxml2-legacy", "numactl")
+ARCH_DISTRO += ("libdrm", "libxml2-legacy", "numactl", "gcc")
 RPM_DISTRO = (
     "/sbin/ldconfig",
     "/bin/sh",
+    "gcc-c++",
     "libc.so.6()(64bit)",
     "libc.so.6(GLIBC_2.2.5)(64bit)",
     "libc.so.6(GLIBC_2.34)(64bit)",

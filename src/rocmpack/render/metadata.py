@@ -11,14 +11,13 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from rocmpack.plan.planner import Plan
-from rocmpack.recipe.schema import Additions, RpmAdditions, filled, name_values, release_values
+from rocmpack.recipe.schema import Additions, RpmAdditions, filled
 from rocmpack.render.arch import ArchPackage, derive_arch
 from rocmpack.render.overlaps import find_overlaps
 from rocmpack.render.relations import Succession
 from rocmpack.render.rpm import RpmPackage, derive_rpm
 from rocmpack.system.distros import system_libraries
-from rocmpack.system.relations import Relation, name_in, removed
-from rocmpack.system.relations import added as added
+from rocmpack.system.relations import Relation, added, name_in, removed
 from rocmpack.tree.paths import installed
 
 Described = TypeVar("Described", ArchPackage, RpmPackage)
@@ -31,7 +30,7 @@ class Metadata(Struct, frozen=True):
 
 def description_of(plan: Plan) -> str:
     """That of all the packages together."""
-    values = name_values(plan.recipe.name) | release_values(plan.release)
+    values = plan.recipe.values_at(plan.release)
     return filled(plan.recipe.description, values)
 
 

@@ -83,7 +83,13 @@ class Succession:
             _raise(self._replaced[plan.runtime.name], name, plan.version)
 
     def replaces(self, package: str) -> list[Relation]:
-        return _relations(self._replaced[package], "<")
+        relations = _relations(self._replaced[package], "<")
+        if self._format == "rpm":
+            # dnf installs together only those that say the very same, so lower bounds count too.
+            for handover in self.handovers:
+                if package in handover.heirs:
+                    relations.append(Relation(handover.name, "<", str(handover.record.bound)))
+        return sorted(set(relations))
 
     def provides(self, package: str) -> list[Relation]:
         """The names of ended packages, for whatever depends on them."""
