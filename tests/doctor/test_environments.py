@@ -154,7 +154,8 @@ def test_wheel_of_each_family_serves_its_own_gpus(project, site):
 def test_wheels_must_be_of_one_release(project, site, package, version, is_mixed):
     install(site, package, version, {})
     findings = of_venv(project, "--gfx", "gfx1100")["findings"]
-    assert [package in found["message"] for found in findings] == [True] * is_mixed
+    assert [found["rule"] for found in findings] == ["mixed-wheels"] * is_mixed
+    assert all(package in found["message"] for found in findings)
 
 
 @pytest.mark.parametrize("home", ["migraphx/lib", "_rocm_sdk_libraries/lib/migraphx/.."])

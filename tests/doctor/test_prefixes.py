@@ -63,7 +63,14 @@ def test_distros_headers_of_another_hip_are_named(project, root, with_hipcc):
         (root / "opt/rocm/bin/hipcc").unlink()
     finding = the_finding(diagnosis(project))
     assert "/usr/include/hip" in finding["message"]
-    assert finding["severity"] == ("error" if with_hipcc else "warning")
+    expected = ("error", "mixed-toolchain") if with_hipcc else ("warning", "shadowed-headers")
+    assert (finding["severity"], finding["rule"]) == expected
+
+
+def test_cpath_does_not_move_hips_own_headers_ahead_of_the_distros(project, root):
+    write(root, headers(5, "/usr/include"))
+    assert diagnosis(project, CPATH="/opt/rocm/include")["hipcc"]["builds"] is False
+    assert diagnosis(project, CPLUS_INCLUDE_PATH="/opt/rocm/include")["hipcc"]["builds"] is True
 
 
 @pytest.mark.parametrize(

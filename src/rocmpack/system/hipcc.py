@@ -157,9 +157,14 @@ class Hipcc:
     @property
     def _header_places(self) -> list[str]:
         """HIP's own directory comes after the system's."""
-        stated = [*self.searches["CPATH"], *self._forced_headers]
-        stated += self.searches["CPLUS_INCLUDE_PATH"]
-        return [*stated, *SYSTEM_HEADERS, f"{self._hip_home}/include"]
+        systems = [*self._forced_headers, *self.searches["CPLUS_INCLUDE_PATH"], *SYSTEM_HEADERS]
+        systems.append(f"{self._hip_home}/include")
+        # CPATH does not move a system directory forward.
+        real = [self.tree.route(place).end for place in systems]
+        first = [
+            place for place in self.searches["CPATH"] if self.tree.route(place).end not in real
+        ]
+        return first + systems
 
     @property
     def _bitcode_places(self) -> list[str]:
