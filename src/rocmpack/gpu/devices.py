@@ -86,7 +86,7 @@ def as_hip_sees(
         settings.append(f"{_FOR_HSA}={environment[_FOR_HSA]}")
     visible = offered
     if name := next((name for name in _FOR_HIP if name in environment), None):
-        visible = _chosen_by_hip(offered, environment[name])
+        visible = _chosen_by_hip(offered, environment[name], hip)
         settings.append(f"{name}={environment[name]}")
     return Devices(present, offered, visible, settings, hip)
 
@@ -129,16 +129,17 @@ def _chosen_by_hsa(devices: Sequence[Device], setting: str) -> list[Device]:
     return chosen
 
 
-def _chosen_by_hip(devices: Sequence[Device], setting: str) -> list[Device]:
+def _chosen_by_hip(devices: Sequence[Device], setting: str, hip: Release | None) -> list[Device]:
     """The list ends at a word that names no GPU, as one with a space in it does."""
-    by_index = {str(index): device for index, device in enumerate(devices)}
+    takes_uuids = is_at_least(hip, since().choice_by_uuid)
     chosen: list[Device] = []
     for word in setting.split(","):
-        by_uuid = (device for device in devices if "GPU-" in word and word in device.uuid)
-        device = by_index.get(word) or next(by_uuid, None)
-        if device is None:
+        named = [device for index, device in enumerate(devices) if word == str(index)]
+        if takes_uuids and "GPU-" in word:
+            named = [device for device in devices if word in device.uuid]
+        if not named:
             break
-        chosen.append(device)
+        chosen.append(named[0])
     return list(dict.fromkeys(chosen))
 
 

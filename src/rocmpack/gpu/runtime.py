@@ -16,6 +16,7 @@ class Since(Struct, frozen=True, forbid_unknown_fields=True):
     generic_targets: str
     spirv: str
     override_by_node: str
+    choice_by_uuid: str
     serves_earlier_gpus: str
     kpack_may_fall_back: str
     kpack_falls_back: str
