@@ -139,7 +139,7 @@ def test_two_releases_install_beside_the_default_and_a_module_chooses(project, w
 
     loaded = shlex.join([sys.executable, "-c", WHERE_HIP_IS])
     ask = f"echo $ROCM_PATH $(command -v hipconfig) $({loaded})"
-    steps = ["", "module load site-6.2", "module switch site-6.2 site-6.1/6.1.0", "module purge"]
+    steps = ["", "module load site-6.2", "module purge; module load site-6.1/6.1.0", "module purge"]
     steps[2] += "; cat $OCL_ICD_VENDORS/*.icd"
     printed = with_modules(root, modules(), "".join(f"{step}\n{ask}\n" for step in steps))
     usual, newer, older = (
