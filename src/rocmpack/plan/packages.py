@@ -18,8 +18,6 @@ from rocmpack.recipe.schema import (
     Recipe,
     RpmAdditions,
     filled,
-    name_values,
-    release_values,
 )
 from rocmpack.system import officials, spdx
 from rocmpack.system.release import Release
@@ -58,7 +56,7 @@ class Package(Struct, frozen=True, kw_only=True):
 
 def declare(recipe: Recipe, release: Release, shares: Iterable[Claimed]) -> list[Package]:
     """Runtime, devel unless it is merged, and one for each share. Some may get no files."""
-    values = name_values(recipe.name) | release_values(release)
+    values = recipe.values_at(release)
     runtime = _runtime(recipe, values)
     devel = _devel(recipe, values)
     claimed = [_claimed(recipe, share, values) for share in shares]
