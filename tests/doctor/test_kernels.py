@@ -218,7 +218,7 @@ def test_tensile_index_is_followed_to_its_files(project, tensile, taken):
 
 def test_index_of_another_gpu_is_not_followed(project, tensile):
     (tensile / f"{TUNED}.co").unlink()
-    (tensile / "TensileLibrary_lazy_gfx942.dat").write_text("not MessagePack")
+    (tensile / "TensileLibrary_lazy_gfx942.dat").write_bytes(b"\x82 in another form")
     report = diagnosis(project, "--gfx", "gfx942")
     assert report["findings"] == []
     assert [line for line in report["unchecked"] if "gfx942.dat names" in line]

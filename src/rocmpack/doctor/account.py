@@ -119,7 +119,7 @@ def _of_gpus(case: Case) -> Iterator[str]:
     if doubtful := sorted(case.reader.doubtful):
         yield f"whether HIP reads the form of the code in {some(doubtful)}, for want of its version"
     if indexes := case.linker.found.unread_indexes:
-        yield f"the files that {paths(indexes[:1])} names, as it is not in MessagePack"
+        yield f"the files that {paths(indexes[:1])} names, as its form is not known"
 
 
 def _of_application(loading: Loading) -> Iterator[str]:

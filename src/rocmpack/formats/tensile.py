@@ -14,7 +14,8 @@ from msgspec import Raw, Struct
 
 MAX_BYTES = 64 << 20
 _LAZY_INDEX = re.compile(r"TensileLibrary_lazy_(gfx[^.]+)\.dat(\.zlib)?")
-_MAP_STARTS = frozenset([*range(0x81, 0x90), 0xDE, 0xDF])
+# A map, and its first key.
+_START = re.compile(rb"[\x81-\x8f][\xa0-\xbf](solutions|library|version)")
 _DAMAGE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError, zlib.error)
 
 
@@ -29,10 +30,10 @@ def gpu_of_index(name: str) -> str:
 
 
 def parts_named(name: str, data: bytes) -> list[str] | None:
-    """None for an index in another form than MessagePack, and a ValueError for a damaged one."""
+    """None for an index in an unknown form, and a ValueError for a damaged one."""
     try:
         plain = _unpacked(name, data)
-        if not plain or plain[0] not in _MAP_STARTS:
+        if not _START.match(plain):
             return None
         return sorted(set(_placeholders(msgspec.msgpack.decode(plain))))
     except _DAMAGE as error:
