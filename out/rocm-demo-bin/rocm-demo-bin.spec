@@ -49,7 +49,6 @@ Provides:       hip-runtime-amd = %{version}
 Provides:       hsa-rocr = %{version}
 Provides:       openmp-extras-runtime = %{version}
 Provides:       rocblas = %{version}
-Provides:       rocm-core = %{version}
 Provides:       rocm-device-libs = %{version}
 Provides:       rocm-hip = %{version}
 Provides:       rocm-llvm = %{version}
@@ -57,18 +56,18 @@ Provides:       rocm-opencl = %{version}
 Provides:       rocm-opencl-runtime = %{version}
 Provides:       rocm-runtime = %{version}
 Provides:       roctracer = %{version}
-Conflicts:      hip-runtime-amd, hsa-rocr, openmp-extras-runtime, rocblas, rocm-core
-Conflicts:      rocm-device-libs, rocm-hip, rocm-llvm, rocm-opencl, rocm-opencl-runtime
-Conflicts:      rocm-runtime, roctracer, amdrocm-base10.0, amdrocm-base10.1, amdrocm-base10.2
-Conflicts:      amdrocm-base10.3, amdrocm-base10.4, amdrocm-base10.5, amdrocm-base7.10
-Conflicts:      amdrocm-base7.11, amdrocm-base7.12, amdrocm-base7.13, amdrocm-base7.14
-Conflicts:      amdrocm-base7.9, amdrocm-core10.0, amdrocm-core10.1, amdrocm-core10.2
-Conflicts:      amdrocm-core10.3, amdrocm-core10.4, amdrocm-core10.5, amdrocm-core7.10
-Conflicts:      amdrocm-core7.11, amdrocm-core7.12, amdrocm-core7.13, amdrocm-core7.14
-Conflicts:      amdrocm-core7.9, amdrocm-sysdeps10.0, amdrocm-sysdeps10.1, amdrocm-sysdeps10.2
-Conflicts:      amdrocm-sysdeps10.3, amdrocm-sysdeps10.4, amdrocm-sysdeps10.5, amdrocm-sysdeps7.10
-Conflicts:      amdrocm-sysdeps7.11, amdrocm-sysdeps7.12, amdrocm-sysdeps7.13, amdrocm-sysdeps7.14
-Conflicts:      amdrocm-sysdeps7.9, hip-devel(x86-64), rocblas-devel(x86-64), rocm-core-rpath6.0.0
+Conflicts:      hip-runtime-amd, hsa-rocr, openmp-extras-runtime, rocblas, rocm-device-libs
+Conflicts:      rocm-hip, rocm-llvm, rocm-opencl, rocm-opencl-runtime, rocm-runtime, roctracer
+Conflicts:      amdrocm-base10.0, amdrocm-base10.1, amdrocm-base10.2, amdrocm-base10.3
+Conflicts:      amdrocm-base10.4, amdrocm-base10.5, amdrocm-base7.10, amdrocm-base7.11
+Conflicts:      amdrocm-base7.12, amdrocm-base7.13, amdrocm-base7.14, amdrocm-base7.9
+Conflicts:      amdrocm-core10.0, amdrocm-core10.1, amdrocm-core10.2, amdrocm-core10.3
+Conflicts:      amdrocm-core10.4, amdrocm-core10.5, amdrocm-core7.10, amdrocm-core7.11
+Conflicts:      amdrocm-core7.12, amdrocm-core7.13, amdrocm-core7.14, amdrocm-core7.9
+Conflicts:      amdrocm-sysdeps10.0, amdrocm-sysdeps10.1, amdrocm-sysdeps10.2, amdrocm-sysdeps10.3
+Conflicts:      amdrocm-sysdeps10.4, amdrocm-sysdeps10.5, amdrocm-sysdeps7.10, amdrocm-sysdeps7.11
+Conflicts:      amdrocm-sysdeps7.12, amdrocm-sysdeps7.13, amdrocm-sysdeps7.14, amdrocm-sysdeps7.9
+Conflicts:      hip-devel(x86-64), rocblas-devel(x86-64), rocm-core, rocm-core-rpath6.0.0
 Conflicts:      rocm-core-rpath6.0.2, rocm-core-rpath6.1.0, rocm-core-rpath6.1.1
 Conflicts:      rocm-core-rpath6.1.2, rocm-core-rpath6.1.5, rocm-core-rpath6.2.0
 Conflicts:      rocm-core-rpath6.2.1, rocm-core-rpath6.2.2, rocm-core-rpath6.2.4

@@ -1,4 +1,4 @@
-"""The lock's records, and its files. `docs/json-and-lock.md` gives the format."""
+"""The lock's records, and its files. `docs/reference.md` gives the format."""
 
 import hashlib
 import re
