@@ -2,6 +2,9 @@
 
 import pytest
 
+from rocmpack.lint.contents import Contents, Origin
+from rocmpack.lint.rules.siblings import loose_devel_dependency
+from rocmpack.tree.tree import Tree
 from rpmkit import executable, library, link, program
 from support.built import package
 
@@ -135,3 +138,14 @@ def test_recipe_lends_its_waivers_and_sonames_to_built_packages(project):
 def test_plan_is_judged_by_the_conflicts_that_its_recipe_adds(project):
     project.bump({}, tables='[arch]\nconflicts = ["opencl-driver"]')
     assert project.findings() == {("broad-conflict", "opencl-driver")}
+
+
+@pytest.mark.parametrize(
+    ("pkgbase", "relation", "is_loose"),
+    [("own", "host>=6.1.0", False), ("own", "host>=6.0", True), ("host", "host>=6.1.0", True)],
+)
+def test_only_another_pkgbase_may_take_a_later_release(pkgbase, relation, is_loose):
+    host = Origin("host", "6.1.0", "1", pkgbase="host")
+    devel = Origin("host-devel", "6.1.0", "2", (relation,), pkgbase=pkgbase)
+    problems = list(loose_devel_dependency(Contents(Tree({}), packages=[host, devel])))
+    assert bool(problems) == is_loose

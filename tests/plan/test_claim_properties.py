@@ -1,5 +1,6 @@
 """Whatever is claimed, the packages divide the unsplit tree, and each works with its siblings."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
@@ -93,6 +94,7 @@ def installed_trees(plan):
         yield Tree(plan.entries_of(*plan.with_required(name)))
 
 
+@pytest.mark.slow
 @given(plans())
 def test_packages_add_up_to_the_unsplit_tree_with_no_path_twice(both):
     plan, unsplit = both
@@ -102,15 +104,19 @@ def test_packages_add_up_to_the_unsplit_tree_with_no_path_twice(both):
     assert without_licences(together) == without_licences(unsplit.tree.entries)
 
 
+@pytest.mark.slow
 @given(plans())
 def test_every_package_has_a_licence_text_and_something_else(both):
     plan, _ = both
     for name, package in plan.packages.items():
+        if package.kind == "all-gpus":  # it only brings the others
+            continue
         assert f"{LICENCES}/{name}/x/LICENSE" in package.paths
         own = without_licences({path: plan.tree.entries[path] for path in package.paths})
         assert {entry.kind for entry in own.values()} - {"dir"}
 
 
+@pytest.mark.slow
 @given(plans())
 def test_no_link_dangles_in_a_package_with_those_that_it_requires(both):
     for tree in installed_trees(both[0]):
@@ -119,6 +125,7 @@ def test_no_link_dangles_in_a_package_with_those_that_it_requires(both):
         assert ends <= {SYSTEM_GPU_IDS}
 
 
+@pytest.mark.slow
 @given(plans())
 def test_every_library_loads_in_a_package_with_those_that_it_requires(both):
     for tree in installed_trees(both[0]):
