@@ -103,6 +103,7 @@ def test_file_goes_into_a_directory_that_is_named_with_a_slash(staged):
     "table",
     [
         '[[file]]\npath = "bin"\ntext = ""',
+        '[[file]]\npath = "bin/"\ntext = ""',
         '[[file]]\npath = "/usr/bin"\ntext = ""',
         '[[link]]\npath = "/etc"\ntarget = "a"',
         '[[move]]\nfrom = "bin/tool"\nto = "/usr/bin"',
@@ -133,3 +134,23 @@ def test_prefix_is_the_recipes_own_in_contents_and_in_paths(project):
     project.bump(FILES, tables=file, top='prefix = "/opt/sw/{series}"')
     assert project.staged()["/opt/sw/6.1/share/where"] == b"/opt/sw/6.1/lib"
     assert project.findings() == {("no-maintainer", "maintainer")}
+
+
+TEXT = '[[file]]\npath = "{}"\ntext = "{}"\n'
+
+
+@pytest.mark.parametrize(
+    ("tables", "rule", "path", "content"),
+    [
+        (TEXT.format("share/x/", "a"), "closing-slash", "share/x", b"a"),
+        ('[[link]]\npath = "x/"\ntarget = "bin"', "closing-slash", "x", "-> bin"),
+        (TEXT.format("{pkgver}", "a"), "unknown-placeholder", "{pkgver}", b"a"),
+        (TEXT.format("x", "a") + TEXT.format("x", "b"), "repeated-path", "x", b"b"),
+    ],
+)
+def test_doubtful_table_keeps_its_released_meaning_and_is_named(
+    project, tables, rule, path, content
+):
+    project.bump(FILES, tables=tables)
+    assert project.findings() == {(rule, path)}
+    assert project.staged()[path] == content

@@ -15,7 +15,7 @@ from rocmpack.messages import RocmpackError, nearest, printable
 from rocmpack.recipe import schema
 from rocmpack.recipe.schema import LISTS, Recipe, Table, rule_id
 from rocmpack.system import spdx
-from rocmpack.tree.paths import PREFIX, basename
+from rocmpack.tree.paths import PREFIX
 
 Document = dict[str, Any]
 
@@ -95,7 +95,7 @@ _METADATA = (*schema.ArchAdditions.__struct_fields__, *schema.RpmAdditions.__str
 _TIDY: dict[str, Callable[[str], str]] = {
     **dict.fromkeys((*_CHOICES, "extends"), _word),
     **dict.fromkeys((*_PROSE, *_METADATA, "name", "sources"), one_line),
-    **dict.fromkeys(("from", "to", "export"), _without_slash),
+    **dict.fromkeys(("path", "from", "to", "export"), _without_slash),
     "add_to_path": lambda path: _directory(path).removeprefix(f"{PREFIX}/"),
     "fingerprint": lambda text: text.replace(" ", "").upper(),
     "licences": lambda text: spdx.canonical(text) or text,
@@ -166,13 +166,11 @@ def _what_to_correct(data: bytes, error: str) -> str:
 
 def _tidied_table(table: Document) -> Document:
     tidy = {key: _tidied(key, value) for key, value in table.items()}
-    match table:
-        case {"path": str(path), "source": str(source)}:  # a [[file]] that is copied
-            tidy.setdefault("text", "")
-            if path.endswith("/"):
-                tidy["path"] = path + basename(source)
-        case {"to": str(path)} if path.endswith("/"):
-            tidy["_into"] = True
+    if "path" in table and "source" in table:  # a [[file]] that is copied
+        tidy.setdefault("text", "")
+    destination = table.get("path", table.get("to"))
+    if isinstance(destination, str) and destination.endswith("/"):
+        tidy["_slashed"] = True
     return tidy
 
 

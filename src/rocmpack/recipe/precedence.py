@@ -21,7 +21,7 @@ from rocmpack.recipe.schema import (
     name_values,
 )
 from rocmpack.system.release import Release
-from rocmpack.tree.paths import PREFIX, installed
+from rocmpack.tree.paths import PREFIX, basename, installed
 
 # These are steps, and the base's are done first. Of other tables the first match wins.
 _BASE_FIRST = ("edit", "move")
@@ -96,6 +96,8 @@ def _surviving(base: Document, own: Document, key: str) -> list[Document]:
 
 def _product(table: Document, values: Mapping[str, str]) -> str:
     """The path or the package that a table makes."""
+    if table.get("_slashed") and table.get("source"):
+        return installed(table["path"]) + "/" + basename(table["source"])
     if "path" in table:
         return installed(table["path"])
     return filled(table["name"], values)
@@ -110,7 +112,7 @@ def at_release(recipe: Recipe, release: Release) -> Recipe:
     keys: dict[str, Any] = {}
     for key in _FILLED:
         keys[key] = filled_in(getattr(recipe, key), planned)
-    keys["file"] = tuple(_with_text(file, values) for file in keys["file"])
+    keys["file"] = tuple(_completed(file, values) for file in keys["file"])
     keys["edit"] = tuple(_with_texts(edit, values) for edit in keys["edit"])
 
     makers = chain.from_iterable(keys[kind] for kind in _MAKERS)
@@ -121,10 +123,10 @@ def at_release(recipe: Recipe, release: Release) -> Recipe:
     return structs.replace(recipe, written=recipe, **keys)
 
 
-def _with_text(file: File, values: Mapping[str, str]) -> File:
-    if not file.placeholders:
-        return file
-    return structs.replace(file, text=filled(file.text, values))
+def _completed(file: File, values: Mapping[str, str]) -> File:
+    if file.placeholders:
+        return structs.replace(file, text=filled(file.text, values))
+    return structs.replace(file, path=file.destination, slashed=False)
 
 
 def _with_texts(edit: TextEdit, values: Mapping[str, str]) -> TextEdit:

@@ -1,7 +1,6 @@
 """What can be wrong with a recipe of the right shape. A problem is a cause and the next step."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier
@@ -11,8 +10,6 @@ from rocmpack.recipe.schema import (
     LISTS,
     Claim,
     Devel,
-    File,
-    Link,
     Recipe,
     Source,
     Wanted,
@@ -24,7 +21,7 @@ from rocmpack.recipe.schema import (
 from rocmpack.system import spdx
 from rocmpack.system.release import Release
 from rocmpack.system.rocm import is_moving_url
-from rocmpack.tree.paths import PREFIX, installed, shown, within
+from rocmpack.tree.paths import PREFIX, within
 
 Problems = Iterator[tuple[str, str]]
 
@@ -74,7 +71,7 @@ _FORMS = {
 def problems_of(recipe: Recipe) -> Problems:
     yield from _top_level_problems(recipe)
     yield from _history_problems(recipe)
-    yield from _placeholder_problems(recipe)
+    yield from placeholder_problems(recipe, [recipe.prefix, *_contents_to_fill(recipe)])
     if recipe.prefix:
         yield from _prefix_problems(recipe)
     yield from _range_problems(recipe)
@@ -189,7 +186,7 @@ def _url_problems(url: str) -> Problems:
         yield f"{url!r} is not a usable URL", "write https://HOST/PATH; the path may hold {release}"
 
 
-def _plain_paths(recipe: Recipe) -> list[str]:
+def plain_paths(recipe: Recipe) -> list[str]:
     paths = [file.path for file in recipe.file]
     paths += [link.path for link in recipe.link]
     for move in recipe.move:
@@ -197,13 +194,7 @@ def _plain_paths(recipe: Recipe) -> list[str]:
     return [*paths, *recipe.loader.export]
 
 
-def _placeholder_problems(recipe: Recipe) -> Problems:
-    texts = [recipe.prefix, *_plain_paths(recipe)]
-    texts += [link.target for link in recipe.link]
-    texts += [file.text for file in recipe.file if file.placeholders]
-    for edit in recipe.edit:
-        if edit.placeholders:
-            texts += [edit.old, edit.new]
+def placeholder_problems(recipe: Recipe, texts: list[str]) -> Problems:
     values = recipe.values_at(_ANY_RELEASE)
     known = ", ".join(f"{{{key}}}" for key in values)
     for key in placeholders_in("\n".join(texts)):
@@ -212,10 +203,16 @@ def _placeholder_problems(recipe: Recipe) -> Problems:
             yield f"{{{key}}} is an unknown placeholder", hint
 
 
+def _contents_to_fill(recipe: Recipe) -> list[str]:
+    texts = [file.text for file in recipe.file if file.placeholders]
+    for edit in recipe.edit:
+        if edit.placeholders:
+            texts += [edit.old, edit.new]
+    return texts
+
+
 def _path_problems(recipe: Recipe) -> Problems:
-    for path in _plain_paths(recipe):
-        if path.endswith("/"):
-            yield f"{path!r} is a directory's path", "add the file's name, or remove the slash"
+    for path in plain_paths(recipe):
         components = set(path.removeprefix("/").split("/"))
         is_roundabout = components & {"", ".", ".."}
         if is_roundabout or "\0" in path or len(path) > MAX_PATH:
@@ -254,12 +251,6 @@ def _file_problems(recipe: Recipe) -> Problems:
 
 
 def _content_problems(recipe: Recipe) -> Problems:
-    tables: list[File | Link] = [*recipe.file, *recipe.link]
-    own = [table for table in tables if not table.inherited]
-    counts = Counter((installed(table.path), table.releases) for table in own)
-    for (path, _), count in counts.items():
-        if count > 1:
-            yield f"{count} tables make {shown(path)}", "keep one, or give each its own releases"
     for link in recipe.link:
         if "\0" in link.target or not link.target:
             yield f"the link {link.path} has no usable target", "write the path that it leads to"

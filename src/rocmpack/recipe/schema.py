@@ -75,6 +75,7 @@ class Ranged(Table, frozen=True, kw_only=True):
     inherited: bool = field(default=False, name="_inherited")  # written in a base
     # An heir has a table for the same path or package, but only in some releases.
     overridden: bool = field(default=False, name="_overridden")
+    slashed: bool = field(default=False, name="_slashed")  # `path` or `to` had a closing slash
 
 
 class Source(Ranged, frozen=True):
@@ -130,11 +131,10 @@ class RoleRule(Ranged, frozen=True):
 class Move(Ranged, frozen=True):
     source: str = field(name="from")
     to: str
-    into: bool = field(default=False, name="_into")  # `to` was typed with a closing slash
 
     def destination(self, is_directory: bool) -> str:
         """A file goes into `bin/`. A directory is merged with it."""
-        if self.into and not is_directory:
+        if self.slashed and not is_directory:
             return f"{self.to}/{basename(self.source)}"
         return self.to
 
@@ -148,6 +148,13 @@ class File(Ranged, frozen=True):
     placeholders: bool = False
 
     UNFILLED = ("source", "text")
+
+    @property
+    def destination(self) -> str:
+        """A copy goes into `bin/` under its own name."""
+        if self.slashed and self.source:
+            return f"{self.path}/{basename(self.source)}"
+        return self.path
 
     @property
     def content(self) -> bytes:
@@ -312,11 +319,10 @@ class Recipe(Table, frozen=True):
         """What the stamps in `out/` hold a digest of. Released ones lack what this leaves out."""
         recipe = self.written or self
         lists = {}
-        for key in ("file", "link", "package"):
-            tables = getattr(recipe, key)
-            lists[key] = tuple(table for table in tables if not table.overridden)
-        moves = tuple(structs.replace(move, into=False) for move in recipe.move)
-        return structs.replace(recipe, move=moves, **lists)
+        for key in ("file", "link", "move", "package"):
+            tables = [table for table in getattr(recipe, key) if not table.overridden]
+            lists[key] = tuple(structs.replace(table, slashed=False) for table in tables)
+        return structs.replace(recipe, **lists)
 
     def values_at(self, release: Release) -> dict[str, str]:
         values = name_values(self.name) | release_values(release)

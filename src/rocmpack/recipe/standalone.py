@@ -90,8 +90,8 @@ def _as_typed(table: Document) -> Document:
     typed = {key: value for key, value in table.items() if not key.startswith("_")}
     if table.get("_overridden") and table.get("releases"):  # nothing else would rank the two
         typed["_overridden"] = True
-    if table.get("_into"):
-        typed["to"] += "/"
+    if table.get("_slashed"):
+        typed["to" if "to" in table else "path"] += "/"
     if "_source_bytes" in table:
         typed["source"] = f"../{table['source']}"
         del typed["text"]
