@@ -69,6 +69,25 @@ def test_user_of_a_dropped_gpu_upgrades_and_is_told_even_after_skipping_a_versio
     assert "no longer has kernels for gfx900." in said
 
 
+@both
+def test_second_loss_is_told_too(packager, kind):
+    packager.publish()
+    packager.publish(release="6.2", gpus=GPUS[1:])
+    host = packager.user(kind, "trial-bin")
+    packager.publish(release="6.3", gpus=GPUS[2:])
+    assert "gfx942" in packager.upgrade(kind, host)
+
+
+@both
+def test_user_who_skips_a_split_and_its_division_keeps_every_kernel(packager, kind):
+    packager.publish()
+    host = packager.user(kind, "trial-bin")
+    packager.publish('[[package]]\nname = "cdna-bin"\ngfx = ["gfx942"]\n')
+    packager.publish(SPLIT)
+    packager.upgrade(kind, host)
+    assert gpus_on(host) == set(GPUS)
+
+
 def test_loss_is_not_told_to_those_who_are_past_it(packager):
     packager.publish()
     packager.publish(release="6.2", gpus=GPUS[1:])

@@ -73,6 +73,8 @@ class Succession:
         self._format = package_format
         self._made = plan.packages_in(package_format)
         self.handovers = list(self._handovers())
+        if package_format == "arch":
+            self._leave_kernels_to_the_host()
         self._replaced: dict[str, _Bounds] = {name: {} for name in plan.packages}
         for handover in self.handovers:
             for heir in handover.heirs:
@@ -83,13 +85,15 @@ class Succession:
             _raise(self._replaced[plan.runtime.name], name, plan.version)
 
     def replaces(self, package: str) -> list[Relation]:
-        relations = _relations(self._replaced[package], "<")
+        replaced = self._replaced[package]
+        relations = set(_relations(replaced, "<"))
         if self._format == "rpm":
             # dnf installs together only those that say the very same, so lower bounds count too.
             for handover in self.handovers:
-                if package in handover.heirs:
-                    relations.append(Relation(handover.name, "<", str(handover.record.bound)))
-        return sorted(set(relations))
+                name, bound = handover.name, handover.record.bound
+                if handover.heirs and name in replaced and bound < replaced[name]:
+                    relations.add(Relation(name, "<", str(bound)))
+        return sorted(relations)
 
     def provides(self, package: str) -> list[Relation]:
         """The names of ended packages, for whatever depends on them."""
@@ -145,15 +149,10 @@ class Succession:
     def _heirs(self, holders: list[str], has_ended: bool) -> list[str]:
         """As few as bring all the holders; none if an upgrade by name does."""
         plan = self._plan
-        host = plan.runtime.name
         if not holders:
-            return [host]
+            return [plan.runtime.name]
         first, *others = holders
         brought = set(plan.with_required(first))
-        all_gpus = all_gpus_package(plan, self._format)
-        if self._format == "arch" and first == host and all_gpus in others:
-            # The host depends on it. To replace the host, pacman would move edited files aside.
-            brought.update(plan.with_required(all_gpus))
         heirs: list[str] = []
         for name in others:
             if name in brought:
@@ -165,6 +164,19 @@ class Succession:
         if heirs or has_ended:
             return [first, *heirs]
         return []
+
+    def _leave_kernels_to_the_host(self) -> None:
+        """Its dependency brings them all, unless a GPU's package comes as some replacement.
+
+        To replace the host, pacman would remove it first, and move edited files aside.
+        """
+        for handover in self.handovers:
+            if any(self._made[heir].kind == "gpu" for heir in handover.heirs):
+                return
+        plain_split = [self._plan.runtime.name, all_gpus_package(self._plan, "arch")]
+        for handover in self.handovers:
+            if handover.heirs == plain_split and not handover.has_ended:
+                handover.heirs.clear()
 
     def _pass_on_chains(self) -> None:
         """pacman goes through installed packages by name, and skips one that it has chosen already.

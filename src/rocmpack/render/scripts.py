@@ -11,7 +11,7 @@ from rocmpack.plan.planner import Plan
 from rocmpack.render.overlaps import paths_in
 from rocmpack.render.relations import Handover, Succession, all_gpus_package
 from rocmpack.render.template import fill
-from rocmpack.system.relations import Version
+from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.paths import PREFIX
 
 _SCRIPTLET_NAME = re.compile(r"(pre|post)(_(?:install|upgrade|remove))")
@@ -95,7 +95,7 @@ def _losses(plan: Plan, handovers: list[Handover]) -> list[str]:
             lines.append(f"{handover.name} has ended: this version has none of its files.")
     if gpus:
         lines.append(f"{plan.recipe.name} no longer has kernels for {listed(gpus)}.")
-    return lines
+    return list(dict.fromkeys(lines))
 
 
 def _moves(plan: Plan, handovers: list[Handover]) -> list[str]:
@@ -112,18 +112,26 @@ def _moves(plan: Plan, handovers: list[Handover]) -> list[str]:
 
 def rpm_scripts(plan: Plan, succession: Succession) -> str:
     """For the host package. They are in Lua, which needs nothing installed."""
-    # rpm runs only the first trigger that matches a package; the oldest record has all its losses.
-    triggers = []
-    for handover in succession.handovers:
-        if lines := _losses(plan, [handover]):
-            triggers.append((handover, lines))
     return fill(
         "rpm-scripts.spec",
         takes_prefix=not plan.recipe.prefix,
         own_tree=_link_to_prefix(plan),
         links=_links_of_amds_scripts(plan),
-        triggers=triggers,
+        triggers=_triggers(plan, succession.handovers),
     )
+
+
+def _triggers(plan: Plan, handovers: list[Handover]) -> dict[Relation, list[str]]:
+    """What to tell whom. rpm looks only at the first trigger on a name, so each has one."""
+    by_name = defaultdict(list)
+    for handover in handovers:
+        if handover.is_dropped or handover.record.lost_gpus:
+            by_name[handover.name].append(handover)
+    triggers = {}
+    for name, own in by_name.items():
+        bound = max(handover.record.bound for handover in own)
+        triggers[Relation(name, "<", str(bound))] = _losses(plan, own)
+    return triggers
 
 
 def _link_to_prefix(plan: Plan) -> str:
