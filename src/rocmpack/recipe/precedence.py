@@ -126,7 +126,10 @@ def at_release(recipe: Recipe, release: Release) -> Recipe:
 def _completed(file: File, values: Mapping[str, str]) -> File:
     if file.placeholders:
         return structs.replace(file, text=filled(file.text, values))
-    return structs.replace(file, path=file.destination, slashed=False)
+    if file.slashed and file.source:  # a copy goes into the directory under its own name
+        path = f"{file.path}/{basename(file.source)}"
+        return structs.replace(file, path=path, slashed=False)
+    return file
 
 
 def _with_texts(edit: TextEdit, values: Mapping[str, str]) -> TextEdit:

@@ -150,13 +150,6 @@ class File(Ranged, frozen=True):
     UNFILLED = ("source", "text")
 
     @property
-    def destination(self) -> str:
-        """A copy goes into `bin/` under its own name."""
-        if self.slashed and self.source:
-            return f"{self.path}/{basename(self.source)}"
-        return self.path
-
-    @property
     def content(self) -> bytes:
         return self.source_bytes if self.source else self.text.encode()
 
