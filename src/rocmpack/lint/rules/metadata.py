@@ -129,10 +129,10 @@ def taken_package_name(plan: Plan) -> Problems:
 
 @rule("kernels-leave-host", "error", "recipe")
 def kernels_leave_host(plan: Plan) -> Problems:
-    """Kernels that were published in the Arch host package move into separate builds.
+    """Kernels that were published in Arch's runtime package move into separate builds.
 
-    The host cannot depend on those, since AUR helpers build no circle of pkgbases. So whoever
-    upgrades with one is left with no kernels, and only a message says so.
+    It cannot depend on those, since AUR helpers build no circle of pkgbases. So whoever upgrades
+    with one is left with no kernels, and only a message says so.
     """
     kinds = {name: package.kind for name, package in plan.packages.items()}
     on_arch = [record for record in plan.lock.pins.earlier if record.name_in("arch")]
