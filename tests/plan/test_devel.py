@@ -279,10 +279,23 @@ def test_runtime_requires_the_package_that_claims_its_linker(project, user):
     assert plan_of(project).runtime.requires == ("part-bin",)
 
 
-def test_compiler_without_a_program_that_it_needs_is_a_warning(project):
-    project.bump_tarball(compiler(), tables=drop("**/clang-offload-bundler", "**/llvm-objcopy"))
-    message = said(project)["incomplete-compiler", "lib/llvm/bin/clang"]
+def test_compiler_without_a_program_that_it_needs_is_an_error(project):
+    tables = drop("**/clang-offload-bundler", "**/llvm-objcopy")
+    project.bump_tarball(compiler(), tables=tables, status=1)
+    message = said(project)["broken-compiler", "lib/llvm/bin/clang"]
     assert message.startswith("lib/llvm/bin/clang-offload-bundler: needed by")
+
+
+def test_compiler_without_some_of_its_headers_is_a_warning(project):
+    files = compiler() | {"include/hip/amd.h": "", "include/hip/nvidia.h": ""}
+    project.bump_tarball(files, tables=drop("include/hip/nvidia.h"))
+    assert project.findings() == {("incomplete-compiler", "lib/llvm/bin/clang")}
+
+
+def test_cmakes_language_package_must_stay_with_hips(project):
+    files = config("hip") | config("hip-lang") | {"include/a.h": ""}
+    project.bump_tarball(files, tables=drop("lib/cmake/hip-lang"), status=1)
+    assert project.findings() == {("missing-build-file", *config("hip-lang"))}
 
 
 # Python

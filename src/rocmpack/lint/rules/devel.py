@@ -28,6 +28,11 @@ def missing_build_file(contents: Contents) -> Problems:
     for use, lacked in _lacking(contents):
         if use.is_sure:
             users[lacked].append(use.user)
+    # CMake itself looks for this one, in every project that enables HIP.
+    language = contents.left_out_packages.get("cmake(hip-lang)")
+    hip = f"{contents.prefix}/lib/cmake/hip"
+    if language and hip in contents.tree.entries and contents.uses.build_files:
+        users[language].append(hip)
     yield from _by_directory(contents, users, "needed")
 
 
@@ -167,25 +172,50 @@ def build_host_path(contents: Contents) -> Problems:
             yield Problem(name, f"{name} has {paths(foreign)}", hint)
 
 
+@rule("broken-compiler", "error", "contents")
+def broken_compiler(contents: Contents) -> Problems:
+    """The recipe keeps hipcc or clang, and leaves out a program or a directory that it must have.
+
+    No HIP program can then be built. It is judged from the first `bump` that reads the devel half.
+    """
+    for problem, is_certain in _compilers_lack(contents):
+        if is_certain:
+            yield problem
+
+
 @rule("incomplete-compiler", "warning", "contents")
 def incomplete_compiler(contents: Contents) -> Problems:
-    """The recipe leaves out something that hipcc or clang needs to compile HIP, and keeps them."""
-    hint = "keep it, or leave the compiler out too"
+    """The recipe keeps hipcc or clang, and leaves out some of the files that it compiles with."""
+    for problem, is_certain in _compilers_lack(contents):
+        if not is_certain:
+            yield problem
+
+
+def _compilers_lack(contents: Contents) -> Iterator[tuple[Problem, bool]]:
     dropped = [path for path, placement in contents.left_out.items() if placement.is_by_recipe]
-    dropped.sort()
+    if not dropped or not contents.lock:
+        return
     needers = defaultdict(list)
-    for entry in contents.uses.users if dropped else ():
+    for entry in contents.uses.users:
         tool = tool_at(entry.path, contents.prefix)
         if tool and entry.kind == "file":
-            needers[tool.needs].append(entry.path)
-    for needs, tools in needers.items():
-        places = [installed(pattern, contents.prefix) for pattern in needs]
-        needed = Patterns(places)
-        on_the_way = {above for place in places for above in ancestors(place)}
-        lacked = [path for path in dropped if path in needed or path in on_the_way]
+            needers[tool].append(entry.path)
+    hint = "keep it, or leave the compiler out too"
+    for tool, programs in needers.items():
+        lost = {need: _lost_of(need, dropped) for need in tool.needs}
+        gone = [need for need in lost if lost[need] and not contents.uses.matching(need)]
+        lacked = {path for need in gone or lost for path in lost[need]}
         if lacked:
-            message = f"{paths(lacked)}: needed by {paths(tools)}, and left out"
-            yield Problem(shown(tools[0]), message, hint)
+            message = f"{paths(sorted(lacked))}: needed by {paths(programs)}, and left out"
+            is_certain = bool(gone and contents.lock.pins.facts)
+            yield Problem(shown(programs[0]), message, hint), is_certain
+
+
+def _lost_of(pattern: str, dropped: list[str]) -> list[str]:
+    """The files that it matches, and any link on the way to them."""
+    needed = Patterns([pattern])
+    on_the_way = set(ancestors(installed(pattern)))
+    return [path for path in dropped if path in needed or path in on_the_way]
 
 
 @blind_spot("contents")
