@@ -185,3 +185,8 @@ def test_real_pre_commit_gates_on_lint(project, hook):
     edited = pre_commit(project)
     assert edited.returncode == 1
     assert "edited-output" in edited.stdout
+
+
+def test_init_for_a_list_names_the_packages_whose_needs_it_does_not_know(project):
+    (project.root / "list.txt").write_text("tensorflow-rocm==2.14.0.600\nodd-rocm\n-r gone.txt\n")
+    assert "not known: odd-rocm, gone.txt" in project.run("init", "--for", "list.txt").stdout

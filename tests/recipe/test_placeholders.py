@@ -1,8 +1,10 @@
 """One rule for placeholders, and no table that takes a directory's place unsaid."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from rocmpack.recipe.schema import filled
+from rocmpack.recipe.schema import escaped, filled
 from support.project import Project
 
 RECIPE = """
@@ -154,3 +156,8 @@ def test_doubtful_table_keeps_its_released_meaning_and_is_named(
     project.bump(FILES, tables=tables)
     assert project.findings() == {(rule, path)}
     assert project.staged()[path] == content
+
+
+@given(st.lists(st.sampled_from(["{", "}", "$", "a", " ", "{a}"]), max_size=10).map("".join))
+def test_escaped_text_is_filled_in_as_itself(text):
+    assert filled(escaped(text), {"a": "1"}) == text

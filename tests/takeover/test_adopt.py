@@ -334,3 +334,28 @@ def test_package_that_the_recipe_does_not_give_is_replaced(project):
 def test_companion_of_another_pkgbase_is_said_to_conflict(project):
     write(project, ROCM, more="pkgname=opencl-amd")
     assert "opencl-amd-dev is another pkgbase" in project.run("init", "--from", ".").stdout
+
+
+PARTIAL = """
+pkgdesc='ROCm {version} of {{name}}'
+depends=(rocm-llvm 'comgr>=6')
+optdepends=('rocm-gdb: for {name}')
+provides=("rocm-ocl=2:$pkgver" "rocm-core=2:$pkgver")
+conflicts=('migraphx<6' 'rocm-core<6')
+"""
+
+
+def test_what_is_said_of_archs_packages_is_kept_or_named_and_text_stays_text(project):
+    project.publish_tarballs(Tarball(LICENCE | {".info/version": "6.1.0"}))
+    _, said = adopted(project, ROCM, more=PARTIAL)
+    assert "depends: rocm-llvm, comgr (the recipe has the tree to itself" in said
+    assert "conflicts: migraphx, rocm-core (a range would weaken" in said
+    project.run("bump", "6.1")
+    lines = (project.out / ".SRCINFO").read_text().split("\n\t")
+    assert {line.strip() for line in lines} >= {
+        "optdepends = rocm-gdb: for {name}",
+        "provides = rocm-ocl=2:6.1.0",
+        "provides = rocm-core=2:6.1.0",
+        "conflicts = rocm-core",
+    }
+    assert "pkgdesc = ROCm {version} of {{name}}" in lines

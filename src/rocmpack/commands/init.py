@@ -11,7 +11,7 @@ from tomlkit import TOMLDocument
 
 from rocmpack.formats.bash.pkgbuild import load_pkgbuild, texts_beside
 from rocmpack.lint.rules.handwritten import Handwritten
-from rocmpack.messages import RocmpackError
+from rocmpack.messages import RocmpackError, some
 from rocmpack.needs.application import expected_by, read_application, wanted_by
 from rocmpack.recipe.parse import built_in_text, parse_recipe, shipped_text
 from rocmpack.recipe.schema import Wanted
@@ -105,6 +105,11 @@ def keep_needs_of(draft: Draft, paths: Sequence[Path]) -> None:
     keep = _as_table("keep", wanted_by(applications))
     expect = _as_table("expect", expected_by(applications))
     draft.append(_WANTED.format(keep=keep, expect=expect))
+
+    for application in applications:
+        if unknown := [*application.unexplained, *application.unread]:
+            names = some(dict.fromkeys(unknown))
+            draft.left_behind.append(f"what these need, which is not known: {names}")
 
     # The latest release may have other sonames.
     majors = {application.major for application in applications if application.major}

@@ -35,6 +35,11 @@ def filled(text: str, values: Mapping[str, str]) -> str:
     return _BRACES.sub(replacement, text)
 
 
+def escaped(text: str) -> str:
+    """What `filled` turns into this text."""
+    return re.sub(r"(?<!\$)(?<!\$\{)\{\w+\}", r"{\g<0>}", text)
+
+
 def placeholders_in(text: str) -> list[str]:
     return [found["key"] for found in _BRACES.finditer(text) if found["key"]]
 

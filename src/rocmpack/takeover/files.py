@@ -10,6 +10,7 @@ from rocmpack.formats.bash.pkgbuild import Pkgbuild
 from rocmpack.lint.rules.handwritten import Handwritten
 from rocmpack.lint.rules.handwritten_contents import PKGDIR, made_by_commands, written_by
 from rocmpack.recipe.document import Document, one_line
+from rocmpack.recipe.schema import escaped
 from rocmpack.system.distros import is_system_directory
 from rocmpack.system.download import in_usual_layout
 from rocmpack.system.release import Release
@@ -74,7 +75,8 @@ def _as_link(link: Entry) -> Document | None:
     target = in_usual_layout(posixpath.normpath(destination))
     if path == target or _is_derived(path):
         return None
-    return {"path": shown(path), "target": relative_target(path, target)}
+    relative = relative_target(path, target)
+    return {"path": escaped(shown(path)), "target": escaped(relative)}
 
 
 def _as_file(file: Entry) -> Document | None:
@@ -82,7 +84,7 @@ def _as_file(file: Entry) -> Document | None:
     if _is_derived(path):
         return None
     text = in_usual_layout(file.text or "")
-    return {"path": shown(path), "text": f"{text}\n"}
+    return {"path": escaped(shown(path)), "text": f"{text}\n"}
 
 
 def _is_derived(path: str) -> bool:

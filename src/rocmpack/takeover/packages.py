@@ -11,6 +11,7 @@ from rocmpack.lint.rules.handwritten import arch_name_of_devel, has_capital
 from rocmpack.messages import RocmpackError, some
 from rocmpack.recipe.document import Document, one_line
 from rocmpack.recipe.parse import checked
+from rocmpack.recipe.schema import escaped
 from rocmpack.system import officials
 from rocmpack.system.distros import distros
 from rocmpack.system.download import conventions
@@ -96,7 +97,7 @@ class Packages:
         table: Document = {}
         description = one_line(package.first("pkgdesc"))
         if recipe_takes({"description": description}):
-            table["description"] = description
+            table["description"] = escaped(description)
         elif typed := package.get("pkgdesc"):
             self._notes.append(f"pkgdesc: a recipe cannot hold {elided(typed[0])}")
         for array in _ARRAYS:
@@ -115,26 +116,38 @@ class Packages:
                 continue
             if reason := _obstacle(array, item):
                 dropped[reason].append(elided(name))
-            elif not _is_derived(array, name):
+            elif not _is_derived(array, Relation.parse(item)):
                 carried.append(_for_any_release(array, item, pkgver))
         for reason, names in dropped.items():
             self._notes.append(f"{array}: {some(names)} ({reason})")
         return carried
 
 
-def _is_derived(array: str, name: str) -> bool:
-    arch = officials.arch()
+def _is_derived(array: str, relation: Relation) -> bool:
+    """A meta's name is not: its dependants must upgrade even if AMD lacks a member."""
+    name = relation.name
     if array == "backup":
         return name.startswith("etc/")
-    if array in ("groups", "replaces"):
-        return False
-    if name in SHARED_NAMES or name in arch.packages or name in arch.virtual.values():
-        return True
-    if array == "provides":  # even a meta stays: its dependants must upgrade if AMD lacks a member
-        return False
+    if array == "depends":
+        return name in SHARED_NAMES or _is_library(name)
+    is_known_name = name in SHARED_NAMES or _is_archs(name)
+    if array == "provides":
+        return is_known_name and ":" not in relation.version  # a derived one has no epoch
     if array == "conflicts":
-        return name in arch.rivals
-    return name in arch.metas or (array == "depends" and _is_library(name))
+        return is_known_name or name in officials.arch().rivals
+    return False
+
+
+def _is_archs(name: str) -> bool:
+    arch = officials.arch()
+    return name in arch.packages or name in arch.virtual.values()
+
+
+def _is_another_rocm(name: str) -> bool:
+    arch = officials.arch()
+    if name in SHARED_NAMES:
+        return False
+    return _is_archs(name) or name in arch.metas or name in arch.rivals
 
 
 def _is_library(name: str) -> bool:
@@ -148,8 +161,10 @@ def _obstacle(array: str, item: str) -> str:
         return "only running the PKGBUILD could tell"
     if not recipe_takes({"arch": {array: [item]}}):
         return "a recipe cannot hold it"
-    if array == "depends" and name in officials.arch().rivals:
-        return "it is another repack, with some of the same files"
+    if array == "depends" and _is_another_rocm(name):
+        return "the recipe has the tree to itself, so add AMD's archives of these to its source"
+    if array == "conflicts" and _is_archs(name) and item != name:
+        return "a range would weaken the derived conflict; add it if none is derived"
     is_foreign = has_capital(name) or arch_name_of_devel(name)
     if is_foreign and array in ("depends", "optdepends", "conflicts", "replaces"):
         return "no Arch package has such a name"
@@ -158,13 +173,17 @@ def _obstacle(array: str, item: str) -> str:
 
 def _for_any_release(array: str, item: str, pkgver: str) -> str:
     if array != "provides":
-        return item
+        return escaped(item)
     relation = Relation.parse(item)
     if relation.version:
-        is_of_release = Version.parse(relation.version).version == pkgver
+        version = Version.parse(relation.version)
+    elif is_soname(relation.name):
+        return item
     else:
-        is_of_release = not is_soname(relation.name)
-    return relation.name + "={version}" if is_of_release else item
+        version = Version(0, pkgver)
+    if version.version != pkgver:
+        return item
+    return f"{relation.name}={Version(version.epoch, '{version}')}"
 
 
 def _claim_by_name(name: str, sources: Sequence[str]) -> Document:
