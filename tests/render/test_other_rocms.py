@@ -135,6 +135,8 @@ def amds(tree, links, core, runtime):
         make.append(f'posix.symlink("{target}", "/etc/alternatives/{number}")')
         make.append(f'posix.symlink("/etc/alternatives/{number}", "{path}")')
     paths = [*links, *(f"/etc/alternatives/{number}" for number in range(len(links)))]
+    if "core-" in tree:  # and one that leads straight there, as people make by hand
+        make.append(f'posix.symlink("{tree}/bin", "/opt/rocm/bin")')
     remove = [f'posix.unlink("{path}")' for path in paths]
     scripts = {"post": "\n".join(make), "postun": "\n".join(remove)}
     contents = {tree: None, f"{tree}/lib": None, f"{tree}/lib/{HIP}": b"theirs"}
