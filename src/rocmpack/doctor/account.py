@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from rocmpack.doctor.applications import Loading
 from rocmpack.doctor.installation import Installation
 from rocmpack.doctor.machine import customs
+from rocmpack.doctor.processes import Loading
 from rocmpack.doctor.verdicts import Case
 from rocmpack.gpu.devices import OVERRIDE
 from rocmpack.lint import runner
@@ -43,13 +43,15 @@ def account(case: Case) -> Iterator[str]:
 
 
 def _circumstances(case: Case) -> Iterator[str]:
-    if case.gpus.names:
-        yield f"for {', '.join(case.gpus.names)}, from {case.gpus.source}"
+    if names := ", ".join(case.gpus.names):
+        yield f"for {names}, from {case.gpus.source}"
     devices = case.gpus.devices
-    if hidden := [device.gpu for device in devices.present if device not in devices.visible]:
-        yield f"without {some(hidden)}, because of {' and '.join(devices.settings)}"
-    if library_path := case.linker.root.library_path:
-        yield f"with LD_LIBRARY_PATH={':'.join(library_path)}"
+    hidden = [device.gpu for device in devices.present if device not in devices.visible]
+    if hidden:
+        settings = " and ".join(devices.settings)
+        yield f"without {some(hidden)}, because of {settings}"
+    if library_path := ":".join(case.linker.root.library_path):
+        yield f"with LD_LIBRARY_PATH={library_path}"
     for loading in case.loadings:
         if loading.application.site:
             yield f"with the packages in {loading.application.site}"
@@ -131,7 +133,7 @@ def _of_application(loading: Loading) -> Iterator[str]:
         yield f"{name} against this ROCm, as no need of it was found"
     elif application.from_profiles_only:
         yield f"the sonames, symbols and GPU code of {name}, as it is only a list"
-    elif any(entry.path not in loading.loaded for entry in loading.entries.values()):
+    elif loading.placed.binaries.keys() - loading.loaded.keys():
         yield f"the binaries of {name} that do not lead to this ROCm"
 
 
@@ -141,17 +143,18 @@ def _of_its_parts(loading: Loading) -> Iterator[str]:
     if application.site:
         yield f"the packages in {name} that neither name nor link ROCm"
     if loading.left_to_others:
-        yield f"{some(sorted(loading.left_to_others))}, which {name} has from other packages"
+        yield f"{some(loading.left_to_others)}, which {name} has from other packages"
     if application.unread and application.from_profiles_only:
         yield f"{some(application.unread)}, which {name} draws in"
-    if not loading.is_installed and any(binary.elf.kpack_paths for binary in application.binaries):
+    uses_kpack = any(binary.elf.kpack_paths for binary in application.binaries)
+    if uses_kpack and not loading.placed.is_installed:
         yield f"the kpack archives of {name}, as it is not installed"
 
 
 def _of_layout(installation: Installation) -> Iterator[str]:
     machine = installation.tree
     told = (*machine.library_path, *listed_directories(machine))
-    searched = {machine.route(directory).end for directory in told}
+    searched = set(map(machine.real, told))
     unsearched = sorted(set(installation.library_directories) - searched)
     if unsearched and installation.module:
         yield f"whether programs have it: it is judged as after module load {installation.module}"
@@ -171,8 +174,8 @@ def _of_compiler(case: Case) -> Iterator[str]:
     elif not compiling.parts and installation.locate("bin/hipcc"):
         cause = "rocm[devel] is not unpacked" if installation.wheels else "it is not AMD's own"
         yield f"whether hipcc compiles, as {cause}"
-    for loading in case.loadings if installation.layout == "distro" else ():
-        if loading.application.named("data"):
+    for loading in case.loadings:
+        if installation.layout == "distro" and loading.application.named("data"):
             name = loading.application.name
             yield f"whether {name} finds the compiler's files, which are not where AMD has them"
 
@@ -180,18 +183,34 @@ def _of_compiler(case: Case) -> Iterator[str]:
 def _of_loading(case: Case) -> Iterator[str]:
     linker = case.linker
     machine = linker.root
-    if foreign := {parent(path) for path in linker.reached if path not in machine.entries}:
-        directories = sorted(map(machine.shown, foreign))
-        yield f"the data of the ROCm libraries that are taken from {some(directories)}"
+    foreign = linker.reached.keys() - machine.entries.keys()
+    directories = {machine.shown(parent(path)) for path in foreign}
+    if directories:
+        yield f"the data of the ROCm libraries that are taken from {_some(directories)}"
     if linker.absent_options:
-        yield f"the features that open {some(sorted(linker.absent_options))}, which is not there"
-    # An interpreter that no distro has is a finding.
+        yield f"the features that open {_some(linker.absent_options)}, which is not there"
+    if interpreters := _absent_interpreters(case):
+        yield f"the scripts that start with {_some(interpreters)}, which is not there"
+    if variables := _unfollowed_variables(case):
+        yield f"the effect of {some(variables)}"
+
+
+def _absent_interpreters(case: Case) -> set[str]:
+    """Of those that any distro has. The others are a finding."""
+    if case.linker.borrows:
+        return set()
     named = {script.interpreter for script in case.contents.interpreted if not script.elf}
-    absent = [name for name in named if not own_interpreter(name, machine)]
-    if not linker.borrows and (usual := sorted(filter(system_interpreter, absent))):
-        yield f"the scripts that start with {some(usual)}, which is not there"
-    unfollowed = list(customs().unfollowed_variables)
+    usual = filter(system_interpreter, named)
+    return {name for name in usual if not own_interpreter(name, case.linker.root)}
+
+
+def _unfollowed_variables(case: Case) -> list[str]:
+    names = list(customs().unfollowed_variables)
     if case.gpus.source != OVERRIDE and not case.gpus.devices.present:
-        unfollowed.append(OVERRIDE)
-    if passed_over := list(filter(machine.environment.get, unfollowed)):
-        yield f"the effect of {some(passed_over)}"
+        names.append(OVERRIDE)
+    environment = case.linker.root.environment
+    return list(filter(environment.get, names))
+
+
+def _some(names: set[str]) -> str:
+    return some(sorted(names))

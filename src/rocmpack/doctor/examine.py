@@ -7,14 +7,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from rocmpack.doctor import compiler, gpus, packages
+from rocmpack.doctor import compiler, packages
 from rocmpack.doctor.account import unchecked
-from rocmpack.doctor.applications import Loading
+from rocmpack.doctor.gpus import Reader, gpus_of, hip_version
 from rocmpack.doctor.installation import Installation
-from rocmpack.doctor.kernels import judged_kernels
+from rocmpack.doctor.kernels import Inspector
 from rocmpack.doctor.linking import Linker
 from rocmpack.doctor.machine import customs
 from rocmpack.doctor.places import NoRocmError, active_site, find_installations, site_of
+from rocmpack.doctor.processes import Loading
 from rocmpack.doctor.verdicts import Case, findings_of
 from rocmpack.formats.directory import Progress
 from rocmpack.gpu.support import Workload
@@ -27,7 +28,7 @@ from rocmpack.system import ldconfig
 from rocmpack.system.release import parse_release
 from rocmpack.system.rocm import rocm_library
 from rocmpack.tree.entry import Entry, is_library, library_stem, soname_of
-from rocmpack.tree.paths import ancestors, basename, parent, within
+from rocmpack.tree.paths import basename, parent
 
 _TEXTS = ("subject", "message", "hint", "file")  # of a finding
 _MAX_CACHE_BYTES = 64 << 20
@@ -47,33 +48,40 @@ def diagnose(
     installation, *others = find_installations(root, environment, named, progress)
     installation.load()
     applications = named or _implied_applications(installation, root)
-    machine_gpus = gpus.gpus_of(installation.tree, gfx, gpus.hip_version(installation))
-    linker = Linker(installation, _first_facts(installation))
-    found = linker.found
-    found.devices = machine_gpus.devices
+    hip = hip_version(installation)
+    gpus = gpus_of(installation.tree, gfx, hip)
+    found = _first_facts(installation)
+    found.devices = gpus.devices
+    linker = Linker(installation, found)
     found.compiling = compiler.compiling(installation, has_system=not linker.borrows)
 
-    loadings = [Loading(application, linker, machine_gpus.names) for application in applications]
+    loadings = [Loading(application, linker, gpus.names) for application in applications]
+    is_whole = not named
     for loading in loadings:
         loading.load()
-    is_whole = not named or any(within(installation.prefix, loading.home) for loading in loadings)
-    for binary in _entry_points(linker, applications, is_whole):
+        is_whole |= loading.placed.has_this_rocm
+    for binary in _tools(installation, applications, found, is_whole):
         linker.start(binary)
+    if is_whole:
+        for binary in _offered(installation, found):
+            linker.start(binary)
     linker.survey()
 
     _note_missing_data(installation, applications, found)
     _note_missing_headers(linker)
-    _note_packages(linker, loadings, is_whole)
+    _note_wheels(linker)
+    _note_modules(linker, loadings, is_whole)
+    found.left_behind = list(packages.left_behind(installation))
     if not named:
         _note_unloadable(installation, found)
 
-    reader = gpus.Reader(installation.tree, machine_gpus.devices.hip)
-    kernels = judged_kernels(linker, loadings, reader, machine_gpus.names)
+    reader = Reader(installation.tree, hip)
+    kernels = Inspector(linker, reader, gpus.names).kernels(loadings)
     # AMD's wheels have their applications open every library, whatever those go on to use.
-    workload = Workload(machine_gpus.names, kernels, bool(named) and not installation.wheels)
-    found.workload = workload
-    contents = structs.replace(found.contents, workload=workload)
-    return Case(contents, linker, loadings, machine_gpus, reader, others, is_whole)
+    has_applications = bool(named) and not installation.wheels
+    found.workload = Workload(gpus.names, kernels, has_applications)
+    contents = structs.replace(found.contents, workload=found.workload)
+    return Case(contents, linker, loadings, gpus, reader, others, is_whole)
 
 
 def diagnose_directory(
@@ -115,8 +123,11 @@ def _implied_applications(installation: Installation, root: Path) -> list[Applic
 def _site_around(installation: Installation) -> str:
     if installation.layout not in ("wheels", "bundle"):
         return ""
-    places = [installation.prefix, *ancestors(installation.prefix)][:3]
-    return next((place for place in places if site_of(installation.tree, place) == place), "")
+    prefix = installation.prefix
+    for place in (prefix, parent(prefix), parent(parent(prefix))):  # as of torch/lib
+        if site_of(installation.tree, place) == place:
+            return place
+    return ""
 
 
 def _first_facts(installation: Installation) -> Examination:
@@ -138,7 +149,7 @@ def _first_facts(installation: Installation) -> Examination:
     cache = machine.bytes_at(ldconfig.CACHE_FILE, _MAX_CACHE_BYTES)
     return Examination(
         contents=contents,
-        prefix=installation.wheels[-1] if installation.wheels else installation.prefix,
+        prefix=installation.prefixes[-1],
         release=installation.release,
         layout=installation.layout,
         rocm_path=machine.stated("ROCM_PATH"),
@@ -147,29 +158,39 @@ def _first_facts(installation: Installation) -> Examination:
     )
 
 
-def _entry_points(
-    linker: Linker, applications: Sequence[Application], is_whole: bool
-) -> Iterator[Entry]:
-    """What must load, apart from the applications themselves."""
-    installation = linker.installation
-    data = [path for application in applications for path in application.named("data")]
-    tools = list(map(installation.locate, data))
+def _tools(
+    installation: Installation,
+    applications: Sequence[Application],
+    found: Examination,
+    is_whole: bool,
+) -> list[Entry]:
+    """The programs that must start."""
+    data = []
+    for application in applications:
+        data += application.named("data")
+    files = list(map(installation.locate, data))
     if is_whole or "bin/hipcc" in data:
-        tools += map(installation.tree.get, filter(installation.has, linker.found.compiling.tools))
-    yield from (tool for tool in tools if tool and tool.elf)
-    for binary, _ in linker.found.contents.binaries if is_whole else ():
-        if basename(binary.path) == "lld" or _is_offered(binary, installation, linker.found):
+        own_tools = filter(installation.has, found.compiling.tools)
+        files += map(installation.tree.get, own_tools)
+    return [file for file in files if file and file.elf]
+
+
+def _offered(installation: Installation, found: Examination) -> Iterator[Entry]:
+    """What is there for applications to use."""
+    for binary, _ in found.contents.binaries:
+        if basename(binary.path) == "lld" or _is_public(binary, installation, found):
             yield binary
 
 
-def _is_offered(binary: Entry, installation: Installation, found: Examination) -> bool:
+def _is_public(binary: Entry, installation: Installation, found: Examination) -> bool:
+    home = parent(binary.path)
     if installation.layout == "bundle":
         return installation.is_part(binary)
     if installation.layout == "wheels":
-        return is_library(binary) and parent(binary.path) in installation.library_directories
+        return is_library(binary) and home in installation.library_directories
     public = found.contents.public
-    places = (f"{directory}/{soname_of(binary)}" for directory in public)
-    return parent(binary.path) in public or binary in map(installation.tree.resolve, places)
+    names = [f"{directory}/{soname_of(binary)}" for directory in public]
+    return home in public or binary in map(installation.tree.resolve, names)
 
 
 def _note_missing_data(
@@ -202,26 +223,33 @@ def _note_missing_headers(linker: Linker) -> None:
             found.headers[_ROCRAND_HEADERS].append(library.path)
 
 
-def _note_packages(linker: Linker, loadings: Sequence[Loading], is_whole: bool) -> None:
+def _note_wheels(linker: Linker) -> None:
     installation = linker.installation
+    if not installation.wheels:
+        return
     found = linker.found
     found.wheel_versions = packages.wheel_versions(installation)
-    found.wheel_copies = packages.copies_in_wheels(installation, found)
-    found.left_behind = list(packages.left_behind(installation))
-    for script in packages.installed_modules(installation) if is_whole else ():
-        packages.check_bindings(script, script.path, linker)
+    found.wheel_copies = packages.copies_in_wheels(installation)
+    for path, library in linker.reached.items():
+        directory = parent(path)
+        if directory in linker.root.library_path and not installation.has(path):
+            found.overridden[directory].append(soname_of(library))
+
+
+def _note_modules(linker: Linker, loadings: Sequence[Loading], is_whole: bool) -> None:
+    if is_whole:
+        for script in packages.installed_modules(linker.installation):
+            packages.check_bindings(script, script.path, linker)
     for loading in loadings:
         for script in loading.application.scripts:
-            packages.check_bindings(script, f"{loading.home}/{script.path}", linker)
-    for path, library in linker.reached.items() if installation.wheels else ():
-        if parent(path) in installation.tree.library_path and not installation.has(path):
-            found.overridden[parent(path)].append(soname_of(library))
+            path = loading.placed.path_of(script.path)
+            packages.check_bindings(script, path, linker)
 
 
 def _note_unloadable(installation: Installation, found: Examination) -> None:
     """A library that is there is meant to load, even if nothing else in ROCm links it."""
     machine = installation.tree
-    is_public = not installation.wheels
+    loader = found.contents.loader
     for directory in installation.library_directories:
         for name in filter(rocm_library, machine.names_in(directory)):
             file = machine.resolve(f"{directory}/{name}")
@@ -229,5 +257,7 @@ def _note_unloadable(installation: Installation, found: Examination) -> None:
                 continue
             if file.elf is None:
                 found.hollow.append(file.path)
-            elif file.elf.soname and is_public and not found.contents.loader.find(soname_of(file)):
-                found.libraries[soname_of(file)].append("the programs that use it")
+                continue
+            soname = file.elf.soname
+            if soname and not installation.wheels and not loader.find(soname):
+                found.libraries[soname].append("the programs that use it")

@@ -34,6 +34,10 @@ class Installation(Struct, frozen=True):
         return self.tree.file(self.prefix)
 
     @property
+    def prefixes(self) -> tuple[str, ...]:
+        return self.wheels or (self.prefix,)
+
+    @property
     def packages(self) -> dict[str, str]:
         """The versions of the Python packages around its wheels."""
         return python.installed(Path(self.where)) if self.wheels else {}
@@ -41,9 +45,13 @@ class Installation(Struct, frozen=True):
     @property
     def release(self) -> Release | None:
         if core := self.packages.get("rocm-sdk-core"):
-            return Release(*[*version_order(core), 0, 0][:3])
-        version = self.locate(".info/version")
-        return read_release(version.text.partition("-")[0]) if version else None
+            major, minor, patch, *_ = *version_order(core), 0, 0, 0
+            return Release(major, minor, patch)
+        file = self.locate(".info/version")
+        if file is None:
+            return None
+        version, _, _build = file.text.partition("-")
+        return read_release(version)
 
     @property
     def is_in_amds_place(self) -> bool:
@@ -55,7 +63,7 @@ class Installation(Struct, frozen=True):
         return self.layout == "distro" or (self.is_in_amds_place and not self.module)
 
     def has(self, path: str) -> bool:
-        return any(within(path, prefix) for prefix in self.wheels or [self.prefix])
+        return any(within(path, prefix) for prefix in self.prefixes)
 
     def is_part(self, binary: Entry) -> bool:
         """A bundle also holds the application's own files, and those for other vendors' GPUs."""
@@ -65,7 +73,7 @@ class Installation(Struct, frozen=True):
 
     def as_usual(self, path: str) -> str:
         """One of its paths as it would be under /opt/rocm."""
-        for prefix in self.wheels or [self.prefix]:
+        for prefix in self.prefixes:
             if within(path, prefix):
                 return PREFIX + path.removeprefix(prefix)
         return path
@@ -75,20 +83,21 @@ class Installation(Struct, frozen=True):
         places = [f"{self.prefix}/{path}"]
         if self.layout == "distro":
             places += _distros_places(self.tree, path)
-        top = path.partition("/")[0]
-        for wheel in reversed(self.wheels):
-            places.append(f"{wheel}/{_LINKED_DIRECTORIES.get(top, top)}{path.removeprefix(top)}")
-        return next(filter(None, map(self.tree.resolve, places)), None)
+        top, slash, rest = path.partition("/")
+        unlinked = _LINKED_DIRECTORIES.get(top, top) + slash + rest
+        places += (f"{wheel}/{unlinked}" for wheel in reversed(self.wheels))
+        entries = map(self.tree.resolve, places)
+        return next(filter(None, entries), None)
 
     def names_in(self, path: str) -> list[str]:
         directory = self.locate(path)
         return self.tree.names_in(directory.path) if directory else []
 
     def library(self, stem: str) -> Entry | None:
-        """By any of its names, in either case."""
+        """By any of its names."""
         for directory in self.library_directories:
             for name in self.tree.names_in(directory):
-                if library_stem(name).lower() == stem.lower():
+                if library_stem(name) == stem:
                     file = self.tree.resolve(f"{directory}/{name}")
                     if file and file.elf:
                         return file
@@ -140,8 +149,8 @@ def _load_distros(machine: Machine, directories: Sequence[str]) -> None:
             machine.load(f"{directory}/{name}")
     for directory in (*layout.data, *_distros_places(machine, "amdgcn/bitcode")):
         machine.load(directory)
-    for pattern in layout.programs:
-        machine.add(filter(None, map(machine.get, machine.glob(pattern))))
+    programs = map(machine.get, machine.glob_all(layout.programs))
+    machine.add(filter(None, programs))
 
 
 def _distros_libraries(machine: Machine, directory: str) -> Iterator[Entry]:
@@ -163,5 +172,5 @@ def _distros_places(machine: Machine, path: str) -> list[str]:
     for usual, patterns in customs().distro.places.items():
         if within(path, usual):
             rest = path.removeprefix(usual)
-            return [found for pattern in patterns for found in machine.glob(pattern + rest)]
+            return machine.glob_all(pattern + rest for pattern in patterns)
     return []

@@ -72,7 +72,9 @@ class Machine(Tree):
 
     def path_of(self, file: Path | str) -> str:
         real = os.path.realpath(file).rstrip("/")
-        return real.removeprefix(self.root) if within(real, self.root) else _OUTSIDE + real
+        if within(real, self.root):
+            return real.removeprefix(self.root)
+        return _OUTSIDE + real
 
     def shown(self, path: str) -> str:
         return path.removeprefix(_OUTSIDE)
@@ -83,11 +85,21 @@ class Machine(Tree):
     # Its files
 
     def get(self, path: str) -> Entry | None:
-        return self._loaded.get(path) or self._laid.get(path) or self._read(path)
+        if known := self._loaded.get(path) or self._laid.get(path):
+            return known
+        with suppress(PermissionError):  # the loader would pass over it too
+            return self._read(path)
+        return None
+
+    def real(self, path: str) -> str:
+        return self.route(path).end
+
+    def glob_all(self, patterns: Iterable[str]) -> list[str]:
+        return [path for pattern in patterns for path in self.glob(pattern)]
 
     def names_in(self, directory: str) -> list[str]:
         with suppress(OSError):
-            return sorted(os.listdir(self.file(self.route(directory).end)))
+            return sorted(os.listdir(self.file(self.real(directory))))
         return []
 
     def _files_in(self, directory: str) -> set[str]:
@@ -95,7 +107,11 @@ class Machine(Tree):
         return {name for name in self.names_in(directory) if self.resolve(f"{directory}/{name}")}
 
     def text_of(self, file: Entry) -> str:
-        return self.bytes_at(file.path, MAX_TEXT).decode(errors="surrogateescape")
+        return self.text_at(file.path)
+
+    def text_at(self, path: str) -> str:
+        start = self.bytes_at(path, MAX_TEXT)
+        return start.decode(errors="surrogateescape")
 
     def bytes_at(self, path: str, limit: int) -> bytes:
         """Empty if no file is there, or none that this user may read."""
@@ -111,15 +127,15 @@ class Machine(Tree):
             return status.st_dev, status.st_ino
         return None
 
-    def load(self, directory: str, skip: tuple[str, ...] = ()) -> None:
-        self.add(filter(None, map(self._read, self._paths_beneath(directory, skip))))
+    def load(self, directory: str) -> None:
+        self._load_all(self._paths_beneath(directory))
 
     def load_once(self, directory: str, skip: tuple[str, ...]) -> None:
         """Leave out the hard links to what an earlier call has loaded."""
         inodes = {path: self.inode(path) for path in self._paths_beneath(directory, skip)}
         new = [path for path, inode in inodes.items() if inode not in self._inodes]
         self._inodes.update(filter(None, inodes.values()))
-        self.add(filter(None, map(self._read, new)))
+        self._load_all(new)
 
     def add(self, entries: Iterable[Entry]) -> None:
         self._loaded.update((entry.path, entry) for entry in entries)
@@ -135,7 +151,11 @@ class Machine(Tree):
         places = product(SYSTEM_DIRECTORIES, _C_LIBRARIES)
         return any(self.resolve(f"{directory}/{name}") for directory, name in places)
 
-    def _paths_beneath(self, directory: str, skip: tuple[str, ...]) -> list[str]:
+    def _load_all(self, paths: Iterable[str]) -> None:
+        entries = map(self._read, paths)
+        self.add(filter(None, entries))
+
+    def _paths_beneath(self, directory: str, skip: tuple[str, ...] = ()) -> list[str]:
         top = self.resolve(directory)
         if top is None:
             return []
@@ -160,7 +180,8 @@ class Machine(Tree):
     def search_path(self, variable: str) -> tuple[str, ...]:
         """The directories that the root has."""
         stated = re.findall("[^:;]+", self.environment.get(variable, ""))
-        return tuple(filter(self.resolve, dict.fromkeys(map(self._within_root, stated))))
+        directories = dict.fromkeys(map(self._within_root, stated))
+        return tuple(filter(self.resolve, directories))
 
     @cached_property
     def library_path(self) -> tuple[str, ...]:

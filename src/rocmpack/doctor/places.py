@@ -4,7 +4,6 @@ import glob
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 
 from msgspec import structs
@@ -13,7 +12,6 @@ from rocmpack.doctor.installation import Installation
 from rocmpack.doctor.machine import Machine, customs
 from rocmpack.formats import python
 from rocmpack.formats.directory import INERT, PYTHON_SOURCES, Progress, files_beneath
-from rocmpack.formats.elf.examine import MAX_TEXT
 from rocmpack.messages import RocmpackError
 from rocmpack.needs.application import Application
 from rocmpack.plan.prefix import module_settings
@@ -26,6 +24,7 @@ from rocmpack.tree.paths import PREFIX, ancestors, basename, parent
 
 _DISTRO_PREFIX = "/usr"
 _HIP = "libamdhip64"
+_VERSION_FILE = ".info/version"
 
 
 class NoRocmError(RocmpackError):
@@ -41,12 +40,15 @@ def find_installations(
     """There is at least one. Their files are not yet read."""
     machine = Machine(root, environment, progress)
     host = Machine(Path("/"), environment, progress)
-    is_system = not machine.root or machine.resolve("/usr") or machine.resolve("/opt")
-    found = [] if is_system else _distinct(host, [installation_at(host, machine.root)])
-    found = found or _distinct(machine, _candidates(machine, applications))
-    if not found and not is_system:
+    is_directory = bool(machine.root) and not machine.glob_all(["/usr", "/opt"])
+    found = []
+    if is_directory:
+        found = _at(host, [machine.root])
+    if not found:
+        found = _at(machine, _places(machine, applications))
+    if not found and is_directory:
         files = files_beneath(machine.root, INERT + PYTHON_SOURCES, progress)
-        found = _distinct(host, _around_hip(host, sorted(files)))
+        found = _at(host, _around_hip(host, sorted(files)))
     if not found:
         message = f"there is no ROCm in {root / 'opt/rocm'}, beside it or in {root / 'usr'}"
         hint = "name its directory, its venv or the tree's root with --root"
@@ -56,20 +58,20 @@ def find_installations(
 
 def installation_at(machine: Machine, path: str) -> Installation | None:
     """The ROCm whose prefix, libraries or Python environment is at `path`."""
-    real = machine.route(path).end
-    system = list(dict.fromkeys(machine.route(place).end for place in SYSTEM_DIRECTORIES))
+    real = machine.real(path)
+    system = dict.fromkeys(map(machine.real, SYSTEM_DIRECTORIES))
     if real == _DISTRO_PREFIX:
-        holding = tuple(place for place in system if _has_known_library(machine, place))
-        return Installation(machine, "distro", _DISTRO_PREFIX, holding) if holding else None
-    if basename(real).startswith("_rocm_"):
+        return _distros(machine, system)
+    if python.is_sdk_prefix(real):
         return _in_environment(machine, parent(real))
     for name in ("lib", "lib64"):
-        directory = machine.route(f"{real}/{name}").end
-        if directory not in system and any(map(is_rocm_name, machine.names_in(directory))):
+        directory = machine.real(f"{real}/{name}")
+        names = machine.names_in(directory)
+        if directory not in system and any(map(is_rocm_name, names)):
             return Installation(machine, "prefix", parent(directory), (directory,))
     is_part_of_another = real in system or upstream_prefix(real)
     if _has_known_library(machine, real) and not is_part_of_another:
-        return Installation(machine, "bundle", real, (real,))
+        return _bundle(machine, real)
     return _in_environment(machine, real)
 
 
@@ -80,72 +82,131 @@ def active_site(machine: Machine) -> str:
 
 
 def site_of(machine: Machine, environment: str) -> str:
-    site = python.site_packages(Path(machine.file(machine.route(environment).end)))
+    directory = machine.file(machine.real(environment))
+    site = python.site_packages(Path(directory))
     return machine.path_of(site) if site else ""
 
 
-def _candidates(
-    machine: Machine, applications: Sequence[Application]
-) -> Iterator[Installation | None]:
-    own = [found for application in applications for found in _own(machine, application)]
+# Where to look
+
+
+def _places(machine: Machine, applications: Sequence[Application]) -> Iterator[str]:
+    bundles = []
+    sites = []
+    for application in applications:
+        bundles += _bundles_of(machine, application)
+        sites += _wheels_around(machine, application)
     if len(applications) == 1:
-        yield from (found for found in own if found.wheels or machine.has_inside(found.prefix))
+        yield from sites
+        yield from filter(machine.has_inside, bundles)
     # A profile script sets ROCM_PATH for everybody, so that says less than an active venv.
     stated = machine.stated("ROCM_PATH")
-    if stated and machine.route(stated).end != machine.route(PREFIX).end:
-        yield installation_at(machine, stated)
-    if site := active_site(machine):
-        yield _in_environment(machine, site)
-    versioned = machine.glob("/opt/rocm-*") + machine.glob("/opt/rocm/core-*")
-    for place in (PREFIX, *sorted(versioned, key=version_order, reverse=True), _DISTRO_PREFIX):
-        yield installation_at(machine, place)
-    yield from own
+    if machine.real(stated) != machine.real(PREFIX):
+        yield stated
+    yield active_site(machine)
+    yield PREFIX
+    versioned = machine.glob_all(["/opt/rocm-*", "/opt/rocm/core-*"])
+    yield from sorted(versioned, key=version_order, reverse=True)
+    yield _DISTRO_PREFIX
+    yield from sites + bundles
     for place in dict.fromkeys(_other_places(machine)):
-        # Much else has names like ROCm's.
-        found = installation_at(machine, place)
-        if found and (found.wheels or found.library(_HIP) or found.locate(".info/version")):
-            yield found
+        if _is_surely_rocm(installation_at(machine, place)):
+            yield place
 
 
 def _other_places(machine: Machine) -> Iterator[str]:
     for directory in machine.search_path("PATH"):
-        if any(machine.get(f"{directory}/{name}") for name in ("hipcc", "rocminfo")):
+        if {"hipcc", "rocminfo"}.intersection(machine.names_in(directory)):
             yield parent(directory)
-    yield from filter(None, map(machine.stated, ("HIP_PATH", "ROCM_HOME")))
+    yield machine.stated("HIP_PATH")
+    yield machine.stated("ROCM_HOME")
     for directory in (*machine.library_path, *listed_directories(machine)):
         yield _prefix_around(machine, directory)
     yield from sorted(_modules(machine), key=version_order, reverse=True)
     if not machine.root:
-        yield from (os.path.abspath(".venv"), sys.prefix)
+        yield os.path.abspath(".venv")
+        yield sys.prefix
     home = glob.escape(machine.stated("HOME"))
-    for pattern in (*customs().other_places, *customs().system_sites):
+    for pattern in customs().other_places + customs().system_sites:
         yield from machine.glob(pattern.replace("~", home))
 
 
-def _own(machine: Machine, application: Application) -> Iterator[Installation]:
-    """AMD's wheels, if it is installed among them, and the directories in which it has a HIP."""
-    if application.directory is None or not application.directory.is_dir():
-        return
-    home = machine.path_of(application.site or application.directory)
-    for site in (home, *ancestors(home)):
-        if wheels := _wheels_in(machine, site):
-            yield wheels
-    home = machine.path_of(application.directory)
+def _is_surely_rocm(found: Installation | None) -> bool:
+    """Much else has names like ROCm's."""
+    if found is None:
+        return False
+    return bool(found.wheels or found.library(_HIP) or found.locate(_VERSION_FILE))
+
+
+def _wheels_around(machine: Machine, application: Application) -> list[str]:
+    """The site-packages with AMD's wheels that an application is, or is installed in."""
+    directory = application.site or application.directory
+    if directory is None or not directory.is_dir():
+        return []
+    home = machine.path_of(directory)
+    return [site for site in (home, *ancestors(home)) if _wheels_in(machine, site)]
+
+
+def _bundles_of(machine: Machine, application: Application) -> list[str]:
+    directory = application.directory
+    if directory is None or not directory.is_dir():
+        return []
+    home = machine.path_of(directory)
     files = [f"{home}/{binary.path}" for binary in application.binaries]
-    yield from filter(None, _around_hip(machine, files))
+    return _around_hip(machine, files)
 
 
-def _around_hip(machine: Machine, files: Iterable[str]) -> Iterator[Installation | None]:
-    for file in files:
-        if library_stem(basename(file)) == _HIP:
-            yield installation_at(machine, _prefix_around(machine, parent(file)))
+def _around_hip(machine: Machine, files: Iterable[str]) -> list[str]:
+    hips = [file for file in files if library_stem(basename(file)) == _HIP]
+    return [_prefix_around(machine, parent(hip)) for hip in hips]
 
 
 def _prefix_around(machine: Machine, directory: str) -> str:
     """A directory of libraries may be a bundle, or part of a prefix."""
     above = parent(directory.rstrip("/"))
-    is_prefix = machine.resolve(f"{above}/.info/version") or basename(above).startswith("_rocm_")
-    return above if is_prefix else directory
+    if python.is_sdk_prefix(above) or machine.resolve(f"{above}/{_VERSION_FILE}"):
+        return above
+    return directory
+
+
+def _modules(machine: Machine) -> dict[str, str]:
+    """The name of each module that sets ROCM_PATH, by that prefix."""
+    patterns = list(customs().modulefiles)
+    for directory in machine.search_path("MODULEPATH"):
+        patterns.append(glob.escape(directory) + "/*/*")
+    modules: dict[str, str] = {}
+    for file in machine.glob_all(patterns):
+        *_, name, version = file.split("/")
+        for _, variable, value in module_settings(machine.text_at(file)):
+            if variable == "ROCM_PATH":
+                prefix = machine.real(value.strip())
+                modules.setdefault(prefix, f"{name}/{version}")
+    modules.pop(machine.real(PREFIX), None)  # the default needs none
+    return modules
+
+
+# What is there
+
+
+def _at(machine: Machine, places: Iterable[str]) -> list[Installation]:
+    modules = _modules(machine)
+    by_prefix: dict[str, Installation] = {}
+    for place in filter(None, places):
+        if found := installation_at(machine, place):
+            module = modules.get(found.prefix, "")
+            by_prefix.setdefault(found.prefix, structs.replace(found, module=module))
+    return list(by_prefix.values())
+
+
+def _distros(machine: Machine, system: Iterable[str]) -> Installation | None:
+    holding = [directory for directory in system if _has_known_library(machine, directory)]
+    if not holding:
+        return None
+    return Installation(machine, "distro", _DISTRO_PREFIX, tuple(holding))
+
+
+def _bundle(machine: Machine, directory: str) -> Installation:
+    return Installation(machine, "bundle", directory, (directory,))
 
 
 def _in_environment(machine: Machine, path: str) -> Installation | None:
@@ -154,44 +215,22 @@ def _in_environment(machine: Machine, path: str) -> Installation | None:
     if not site:
         return None
     if wheels := _wheels_in(machine, site):
-        return wheels
+        directories = tuple(f"{wheel}/lib" for wheel in wheels)
+        return Installation(machine, "wheels", site, directories, wheels)
     for package in machine.names_in(site):
-        directory = f"{site}/{package}" if package.endswith(".libs") else f"{site}/{package}/lib"
+        directory = f"{site}/{package}"
+        if not package.endswith(".libs"):
+            directory += "/lib"
         if glob.glob(f"{_HIP}.so*", root_dir=machine.file(directory)):
-            return Installation(machine, "bundle", directory, (directory,))
+            return _bundle(machine, directory)
     return None
 
 
-def _wheels_in(machine: Machine, site: str) -> Installation | None:
-    wheels = tuple(map(machine.path_of, python.sdk_prefixes(Path(machine.file(site)))))
-    directories = tuple(f"{wheel}/lib" for wheel in wheels)
-    return Installation(machine, "wheels", site, directories, wheels) if wheels else None
-
-
-def _modules(machine: Machine) -> dict[str, str]:
-    """The name of each module that sets ROCM_PATH, by that prefix."""
-    patterns = [f"{glob.escape(path)}/*/*" for path in machine.search_path("MODULEPATH")]
-    modules: dict[str, str] = {}
-    for file in chain(*map(machine.glob, (*customs().modulefiles, *patterns))):
-        text = machine.bytes_at(file, MAX_TEXT).decode(errors="replace")
-        for _, variable, value in module_settings(text):
-            if variable == "ROCM_PATH":
-                name = f"{basename(parent(file))}/{basename(file)}"
-                modules.setdefault(machine.route(value.strip()).end, name)
-    modules.pop(machine.route(PREFIX).end, None)  # the default needs none
-    return modules
-
-
-def _distinct(machine: Machine, candidates: Iterable[Installation | None]) -> list[Installation]:
-    by_prefix: dict[str, Installation] = {}
-    for found in filter(None, candidates):
-        by_prefix.setdefault(found.prefix, found)
-    modules = _modules(machine) if by_prefix else {}
-    return [
-        structs.replace(found, module=modules.get(prefix, ""))
-        for prefix, found in by_prefix.items()
-    ]
+def _wheels_in(machine: Machine, site: str) -> tuple[str, ...]:
+    prefixes = python.sdk_prefixes(Path(machine.file(site)))
+    return tuple(map(machine.path_of, prefixes))
 
 
 def _has_known_library(machine: Machine, directory: str) -> bool:
-    return any(map(rocm_library, machine.names_in(directory)))
+    names = machine.names_in(directory)
+    return any(map(rocm_library, names))

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from rocmpack.doctor.applications import Loading
-from rocmpack.doctor.gpus import ANY_MINOR, Gpus, Reader
+from rocmpack.doctor.gpus import Gpus, Reader
 from rocmpack.doctor.installation import Installation
 from rocmpack.doctor.linking import Linker
+from rocmpack.doctor.processes import Loading
 from rocmpack.gpu.kernels import tree_of
 from rocmpack.gpu.runtime import is_at_least, since
 from rocmpack.gpu.targets import runs_on, shipped_gpus, tarball_family, without_features
@@ -80,10 +80,7 @@ def _all_findings(case: Case) -> Iterator[Finding]:
     installation = case.installation
     where = installation.where
     yield from run("installation", case.linker.found, where)
-    loaded = [binary for loading in case.loadings for binary in loading.loaded.values()]
-    own = [binary for binary in loaded if binary.path not in installation.tree.entries]
-    named = [structs.replace(binary, path=installation.tree.shown(binary.path)) for binary in own]
-    of_applications = Contents(tree_of(named))
+    of_applications = _applications_contents(case)
     for rule in rules_of("contents"):
         is_for_layout = rule.id in _FOR_WHEELS or not installation.wheels
         if is_for_layout and rule.id not in _ANSWERED_BY_THE_MACHINE:
@@ -96,18 +93,37 @@ def _all_findings(case: Case) -> Iterator[Finding]:
         yield Finding("missing-gpu-ids", "warning", table, message, hint, where, 0)
 
 
+def _applications_contents(case: Case) -> Contents:
+    """What the applications load, apart from this ROCm."""
+    machine = case.installation.tree
+    binaries = []
+    for loading in case.loadings:
+        for path, binary in loading.loaded.items():
+            if path not in machine.entries:
+                binaries.append(structs.replace(binary, path=machine.shown(path)))
+    return Contents(tree_of(binaries))
+
+
 def _absent_gpu_tables(case: Case) -> dict[str, list[str]]:
     """An application's own libdrm looks for the names of GPUs where it was built to."""
-    linker = case.linker
     readers = defaultdict(list)
     for loading in case.loadings:
-        for binary in (*loading.entries.values(), *loading.strangers()):
-            tables = loading.gpu_tables(binary)
-            is_hosts = linker.borrows and any(within(table, "/usr/share") for table in tables)
-            is_judged = binary.path in linker.root.entries and tables == [AMD_GPU_IDS]
-            if tables and not (is_hosts or is_judged or any(map(linker.root.resolve, tables))):
-                readers[tables[0]].append(linker.name_of(binary))
+        placed = loading.placed
+        own = map(placed.entry, placed.binaries.values())
+        for binary in (*own, *loading.strangers()):
+            tables = placed.gpu_tables(binary)
+            is_judged = binary.path in placed.machine.entries and tables == [AMD_GPU_IDS]
+            if tables and not is_judged and not _has_any(case.linker, tables):
+                readers[tables[0]].append(case.linker.name_of(binary))
     return readers
+
+
+def _has_any(linker: Linker, files: Sequence[str]) -> bool:
+    """A root without a system of its own will have the host's."""
+    for file in files:
+        if linker.root.resolve(file) or (linker.borrows and within(file, "/usr/share")):
+            return True
+    return False
 
 
 def _is_beside_the_point(finding: Finding, case: Case) -> bool:
@@ -131,7 +147,7 @@ def _is_another_softwares(directory: str, installation: Installation) -> bool:
     """The rule sees only this ROCm's files."""
     if not directory.startswith(PREFIX):
         return True
-    is_ours = within(installation.tree.route(directory).end, installation.prefix)
+    is_ours = within(installation.tree.real(directory), installation.prefix)
     return not is_ours and bool(installation.tree.glob(f"{directory}/lib*.so*"))
 
 
@@ -177,10 +193,14 @@ def _with_advice(finding: Finding, case: Case) -> Finding:
     """Lint's rules for kernels know of one GPU at a time, of any HIP, and of no wheels."""
     if finding.rule not in ("no-kernel-data", "no-miopen-database", "missing-kpack"):
         return finding
-    gpu = next((name for name in case.gpus.names if without_features(name) == finding.subject), "")
-    message, hint = finding.message, finding.hint
+    in_modes = {without_features(name): name for name in case.gpus.names}
+    gpu = in_modes.get(finding.subject, "")
+    message = finding.message
+    hint = finding.hint
     if reasons := _unread_code(finding, gpu, case.reader):
-        message = "\n".join([message if gpu else f"{finding.subject} has no usable code", *reasons])
+        if not gpu:
+            message = f"{finding.subject} has no usable code"
+        message = "\n".join([message, *reasons])
         hint = "use a later ROCm, or a build for this one"
     elif wheel := _wheel_for(finding, gpu, case.installation):
         hint = wheel
@@ -190,14 +210,17 @@ def _with_advice(finding: Finding, case: Case) -> Finding:
 
 
 def _unread_code(finding: Finding, gpu: str, reader: Reader) -> list[str]:
-    hip = reader.hip
-    version = f"{hip.major}" if hip and hip.minor == ANY_MINOR else hip and hip.series
-    lines = []
+    """A line for each form of code that would have served, had HIP read it."""
+    if finding.rule != "no-kernel-data":
+        return []
+    libraries = defaultdict(list)
     for library, forms in reader.reasons.items():
-        usable = [form for target, form in forms.items() if not gpu or runs_on(target, gpu)]
-        if usable and finding.rule == "no-kernel-data" and (gpu or library == finding.subject):
-            lines.append(f"The code in {library} is {usable[0]}, and this is HIP {version}")
-    return lines
+        for target, form in forms.items():
+            would_serve = runs_on(target, gpu) if gpu else library == finding.subject
+            if would_serve:
+                libraries[form].append(library)
+    ending = f"and this is HIP {reader.version}"
+    return [f"The code in {paths(names)} is {form}, {ending}" for form, names in libraries.items()]
 
 
 def _wheel_for(finding: Finding, gpu: str, installation: Installation) -> str:

@@ -12,6 +12,7 @@ has a prefix of its own in site-packages, with no links in it:
 Libraries find each other through an RPATH, or because `rocm_sdk` has opened them beforehand.
 """
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -32,8 +33,9 @@ def site_packages(directory: Path) -> Path | None:
     """Of a venv, of a conda environment, or of what `pip install --target` has filled."""
     if directory.name in _SITE_NAMES or sdk_prefixes(directory) or len(installed(directory)) > 1:
         return directory
-    is_venv = (directory / "pyvenv.cfg").exists()
-    for site in sorted(directory.glob("lib/python*/site-packages"), reverse=True):
+    is_venv = os.path.exists(directory / "pyvenv.cfg")
+    for name in sorted(glob.glob("lib/python*/site-packages", root_dir=directory), reverse=True):
+        site = directory / name
         if is_venv or sdk_prefixes(site) or installed(site):
             return site
     return None
@@ -43,6 +45,10 @@ def sdk_prefixes(site: Path) -> list[Path]:
     """Those of AMD's wheels: core first, and devel last."""
     names = _names_in(site)
     return [site / name for start in _SDK_PREFIXES for name in names if name.startswith(start)]
+
+
+def is_sdk_prefix(path: str) -> bool:
+    return os.path.basename(path).startswith(_SDK_PREFIXES)
 
 
 def installed(site: Path) -> dict[str, str]:

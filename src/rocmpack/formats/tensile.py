@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 MAX_BYTES = 64 << 20
-_LAZY_INDEX = re.compile(r"TensileLibrary_lazy_(gfx[^.]+)\.dat(\.zlib)?")
+_LAZY_INDEX = re.compile(r"/TensileLibrary_lazy_(gfx\w+(?:-\d)?(?:-generic)?)[^./]*\.dat(\.zlib)?$")
 # A map, and its first key.
 _START = re.compile(rb"[\x81-\x8f][\xa0-\xbf](solutions|library|version)")
 _DAMAGE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError, zlib.error)
@@ -23,9 +23,9 @@ class _Part(Struct):
     solutions: list[Raw] = []
 
 
-def gpu_of_index(name: str) -> str:
+def gpu_of_index(path: str) -> str:
     """Empty for any other file."""
-    index = _LAZY_INDEX.fullmatch(name)
+    index = _LAZY_INDEX.search(path)
     return index[1] if index else ""
 
 

@@ -1,6 +1,6 @@
 """Which forms of GPU code a version of HIP reads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from msgspec import Struct, structs
@@ -33,21 +33,31 @@ def is_at_least(version: Release | None, needed: str) -> bool:
     return version is None or version >= parse_release(needed)
 
 
-def unread_form(hip: Release | None, elf: Elf, code_version: int, target: str) -> str:
-    """Why HIP does not take a binary's code for a target, as the end of a sentence; or nothing."""
-    forms = {}
+def reads_any_code_version(hip: Release) -> bool:
+    firsts = since().code_object_versions.values()
+    return all(is_at_least(hip, first) for first in firsts)
+
+
+def unread_code(hip: Release, elf: Elf, code_version: int) -> dict[str, str]:
+    """The targets whose code HIP does not take from a binary. Each has why, to end a sentence."""
+    unread = {}
+    for target, _ in elf.gpu_code:
+        for form, first in _forms(target, elf, code_version):
+            if not is_at_least(hip, first):
+                unread[target] = f"{form}, which HIP reads from {first} on"
+    return unread
+
+
+def _forms(target: str, elf: Elf, code_version: int) -> Iterator[tuple[str, str]]:
+    """What is special about some code, with the first HIP that reads it. The latest comes last."""
     if elf.compressed:
-        forms["compressed"] = since().compressed_bundles
-    if needed := since().code_object_versions.get(str(code_version)):
-        forms[f"of code object version {code_version}"] = needed
+        yield "compressed", since().compressed_bundles
+    if first := since().code_object_versions.get(str(code_version)):
+        yield f"of code object version {code_version}", first
     if is_generic(target):
-        forms[f"for {target}"] = since().generic_targets
+        yield f"for {target}", since().generic_targets
     if target == SPIRV:
-        forms["SPIR-V"] = since().spirv
-    for form, needed in reversed(forms.items()):
-        if not is_at_least(hip, needed):
-            return f"{form}, which HIP reads from {needed} on"
-    return ""
+        yield "SPIR-V", since().spirv
 
 
 def without_code(binary: Entry, targets: Collection[str]) -> Entry:
