@@ -61,6 +61,19 @@ def test_recipes_own_file_outside_the_prefix_is_a_finding(project):
     assert project.findings() == {("leaves-prefix", "/etc/site.conf")}
 
 
+def test_what_names_the_default_prefix_follows_to_this_one(project):
+    tables = '[[link]]\npath = "bin/absolute"\ntarget = "/opt/rocm/bin/shell"\n'
+    tables += '[[link]]\npath = "bin/climbing"\ntarget = "../../rocm/bin/shell"\n'
+    tables += '[arch]\nbackup = ["opt/rocm/etc/c"]'
+    files = {"bin/shell": executable("#!/bin/sh\n"), "etc/c": ""}
+    files["bin/script"] = executable("#!/opt/rocm/bin/shell -e\n")
+    project.bump(files, top='prefix = "/opt/r/{version}"', tables=tables)
+    staged = project.staged()
+    assert staged["/opt/r/6.1.0/bin/absolute"] == staged["/opt/r/6.1.0/bin/climbing"] == "-> shell"
+    assert staged["/opt/r/6.1.0/bin/script"] == b"#!/opt/r/6.1.0/bin/shell -e\n"
+    assert srcinfo(project)["trial-bin"]["backup"] == ["opt/r/6.1.0/etc/c"]
+
+
 def test_rpath_into_the_default_prefix_is_a_finding(project):
     flags = ("-Wl,--disable-new-dtags",)
     hip = library(HIP, runpath="/opt/rocm/lib", flags=flags)

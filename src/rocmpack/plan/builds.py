@@ -1,7 +1,9 @@
 """What is built together: one PKGBUILD and one spec, with the archives that they download."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from msgspec import Struct, structs
 
@@ -16,7 +18,7 @@ from rocmpack.plan.uses import reachable
 from rocmpack.system import spdx
 from rocmpack.system.relations import Version
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, shown
+from rocmpack.tree.paths import PREFIX, shown, within
 from rocmpack.tree.tree import relative_target
 
 Packages = dict[str, Package]
@@ -43,11 +45,15 @@ class Build(Struct, frozen=True, kw_only=True):
 
     @property
     def version(self) -> Version:
-        return Version(self.epoch, self.changelog[0].release, str(self.pkgrel))
+        newest = self.changelog[0]
+        return Version(self.epoch, newest.release, str(newest.pkgrel))
 
     @property
     def licences(self) -> list[str]:
-        return spdx.terms([term for package in self.packages.values() for term in package.licences])
+        terms: list[str] = []
+        for package in self.packages.values():
+            terms += package.licences
+        return spdx.terms(terms)
 
     @property
     def binaries(self) -> list[Entry]:
@@ -66,8 +72,9 @@ class Build(Struct, frozen=True, kw_only=True):
 
 def relocated(path: str, prefix: str) -> str:
     """Where a planned path is installed."""
-    is_inside = path == PREFIX or path.startswith(f"{PREFIX}/")
-    return prefix + path.removeprefix(PREFIX) if is_inside else path
+    if not within(path, PREFIX):
+        return path
+    return prefix + path.removeprefix(PREFIX)
 
 
 def pkgbase_of(package: Package, host: str) -> str:
@@ -82,41 +89,54 @@ def downloads_of_separate_builds(
     This changes `packages` and the draft where a build does without an archive for a licence text.
     """
     host = draft.recipe.name
-    held: dict[str, list[Placement]] = {pkgbase_of(one, host): [] for one in packages.values()}
+    members = defaultdict(list)
     for package in packages.values():
-        held[pkgbase_of(package, host)] += map(draft.placements.__getitem__, package.paths)
-    hosts_needs = {
-        sibling
-        for package in packages.values()
-        if not package.separate
-        for sibling in reachable([package.name], lambda name: packages[name].requires)
-    }
-
+        members[pkgbase_of(package, host)].append(package.name)
+    # These cannot lean on the host, since they are built before it.
+    hosts_needs = reachable(members[host], lambda name: packages[name].requires)
     contested = {moved(path, unpacked.moves) for path in unpacked.overlaps}
+
     downloads = {}
-    for pkgbase, placements in held.items():
-        files = [file for file in placements if file.archive and file.entry.kind == "file"]
-        names = _holders(draft.lock, contested, [file for file in files if not file.copy_of], set())
+    for pkgbase, names in members.items():
+        files: list[Placement] = []
+        texts: list[str] = []
+        for name in names:
+            files += _upstream_files(draft, packages[name])
+            texts += packages[name].licence_texts
+        archives = _holders(draft.lock, contested, files, taken=set())
         if pkgbase not in hosts_needs:
-            packages[pkgbase] = _borrow_licence_texts(draft, packages[pkgbase], names)
-        texts = [draft.placements[file.entry.path] for file in files if file.copy_of]
-        names = _holders(draft.lock, contested, [text for text in texts if text.copy_of], names)
-        downloads[pkgbase] = [pin for pin in draft.lock.pins.archives if pin.name in names]
+            packages[pkgbase] = _borrow_licence_texts(draft, packages[pkgbase], archives)
+        copies = [draft.placements[path] for path in texts if draft.placements[path].copy_of]
+        archives = _holders(draft.lock, contested, copies, taken=archives)
+        downloads[pkgbase] = [pin for pin in draft.lock.pins.archives if pin.name in archives]
     _refuse_shared_tarball(draft, downloads)
     return {pkgbase: downloads[pkgbase] for pkgbase in _in_order(draft, packages)}
 
 
+def _upstream_files(draft: Draft, package: Package) -> Iterator[Placement]:
+    """A link or a directory costs no download, since the build can make it."""
+    for path in package.paths:
+        placement = draft.placements[path]
+        if placement.entry.kind == "file" and placement.archive and not placement.copy_of:
+            yield placement
+
+
 def _holders(lock: Lock, contested: Set[str], files: list[Placement], taken: set[str]) -> set[str]:
     """Where several archives have the same file, one that is taken anyway will do."""
-    unique = [
-        file for file in files if not file.also_in or (file.copy_of or file.entry.path) in contested
-    ]
-    names = taken | {file.archive for file in unique}
-    sizes = {pin.name: pin.size for pin in lock.pins.archives}
+    archives = set(taken)
+    choices = []
     for file in files:
-        if file.archive not in names and names.isdisjoint(file.also_in):
-            names.add(min(file.archive, *file.also_in, key=sizes.__getitem__))
-    return names
+        unpacked_at = file.copy_of or file.entry.path
+        if file.also_in and unpacked_at not in contested:
+            choices.append([file.archive, *file.also_in])
+        else:
+            archives.add(file.archive)
+    sizes = {pin.name: pin.size for pin in lock.pins.archives}
+    for choice in choices:
+        if archives.isdisjoint(choice):
+            smallest = min(choice, key=sizes.__getitem__)
+            archives.add(smallest)
+    return archives
 
 
 def _borrow_licence_texts(draft: Draft, package: Package, archives: set[str]) -> Package:
@@ -124,14 +144,20 @@ def _borrow_licence_texts(draft: Draft, package: Package, archives: set[str]) ->
     host = draft.recipe.name
     for path in package.licence_texts:
         text = draft.placements[path]
-        hosts = path.replace(f"{LICENCES}/{package.name}/", f"{LICENCES}/{host}/", 1)
-        if hosts not in draft.entries or archives.intersection([text.archive, *text.also_in]):
+        name = path.removeprefix(f"{LICENCES}/{package.name}/")
+        hosts_copy = f"{LICENCES}/{host}/{name}"
+        is_at_hand = not archives.isdisjoint([text.archive, *text.also_in])
+        if is_at_hand or hosts_copy not in draft.entries:
             continue
-        draft.change(Entry(path, "link", 0o777, target=relative_target(path, hosts)))
-        draft.placements[path] = structs.replace(draft.placements[path], archive="", copy_of="")
+        link = Entry(path, "link", 0o777, target=relative_target(path, hosts_copy))
+        draft.placements[path] = structs.replace(text, archive="", copy_of="")
+        draft.change(link)
         if host not in package.requires:
-            causes = package.causes | {host: Cause(path, hosts)}
-            package = structs.replace(package, requires=(host, *package.requires), causes=causes)
+            package = structs.replace(
+                package,
+                requires=(host, *package.requires),
+                causes=package.causes | {host: Cause(path, hosts_copy)},
+            )
     return package
 
 
@@ -152,32 +178,27 @@ def _refuse_shared_tarball(draft: Draft, downloads: Mapping[str, list[Pin]]) -> 
 def _in_order(draft: Draft, packages: Packages) -> list[str]:
     """An AUR helper installs each pkgbase before it builds one that requires it."""
     host = draft.recipe.name
-    sorter = TopologicalSorter[str]()
+    required: dict[str, list[str]] = defaultdict(list)
     for package in packages.values():
-        sorter.add(pkgbase_of(package, host))
-    crossings = list(_crossings(packages, host))
-    for package, sibling in crossings:
-        sorter.add(pkgbase_of(package, host), pkgbase_of(sibling, host))
+        pkgbase = pkgbase_of(package, host)
+        theirs = [pkgbase_of(packages[name], host) for name in package.requires]
+        required[pkgbase] += [other for other in theirs if other != pkgbase]
     try:
-        return list(sorter.static_order())
+        return list(TopologicalSorter(required).static_order())
     except CycleError as error:
         circle = error.args[1][::-1]
-        reasons = [
-            f"{shown(cause.user)} of {package.name} needs {shown(cause.needed)} of {sibling.name}"
-            for package, sibling in crossings
-            if (cause := package.causes.get(sibling.name))
-            and {pkgbase_of(package, host), pkgbase_of(sibling, host)} <= set(circle)
-        ]
+        lines = [" requires ".join(circle), *_causes_of(circle, packages, host)]
         raise RocmpackError(
-            f"{draft.recipe.path}: an AUR helper cannot build a circle, and "
-            + "\n  ".join([" requires ".join(circle), *reasons[:4]]),
+            f"{draft.recipe.path}: an AUR helper cannot build a circle, and " + "\n  ".join(lines),
             "claim what is needed for the package that needs it, or leave out separate",
         ) from error
 
 
-def _crossings(packages: Packages, host: str) -> Iterator[tuple[Package, Package]]:
-    """Each package with a sibling that it requires from another build."""
+def _causes_of(circle: list[str], packages: Packages, host: str) -> Iterator[str]:
+    steps = set(pairwise(circle))
     for package in packages.values():
-        for sibling in map(packages.__getitem__, package.requires):
-            if pkgbase_of(package, host) != pkgbase_of(sibling, host):
-                yield package, sibling
+        for name, cause in package.causes.items():
+            step = pkgbase_of(package, host), pkgbase_of(packages[name], host)
+            if step in steps:
+                user = f"{shown(cause.user)} of {package.name}"
+                yield f"{user} needs {shown(cause.needed)} of {name}"

@@ -132,20 +132,18 @@ def _build(
     edits: Edits,
 ) -> Build:
     """Its share of the plan's packages, tree and edits."""
-    recipe, lock = draft.recipe, draft.lock
-    own = {name: one for name, one in packages.items() if pkgbase_of(one, recipe.name) == pkgbase}
+    recipe = draft.recipe
+    lock = draft.lock
+    is_host = pkgbase == recipe.name
+    own = {}
+    for name, package in packages.items():
+        if pkgbase_of(package, recipe.name) == pkgbase:
+            own[name] = package
     placements = draft.placements
     if len(own) < len(packages):
-        paths = with_ancestors({path for package in own.values() for path in package.paths})
-        placements = {path: draft.placements[path] for path in paths}
+        placements = _placements_of(draft, own)
     if len(pins) < len(lock.pins.archives):
         unpacked = unpack(recipe, lock, pins)
-    own_edits = []
-    for edit in edits.in_order:
-        edited = tuple(filter(placements.__contains__, edit.paths))
-        if edited or (not edit.paths and pkgbase == recipe.name):
-            own_edits.append(structs.replace(edit, paths=edited))
-    files = map(placements.get, sorted({installed(file.path) for file in recipe.file}))
     build = Build(
         pkgbase=pkgbase,
         packages=own,
@@ -153,12 +151,37 @@ def _build(
         unpacked=unpacked,
         placements=placements,
         active=[entry for entry in draft.active() if entry.path in placements],
-        local_files=[file for file in files if file and file.local],
-        edits=Edits(tuple(own_edits), []),
+        local_files=_local_files(recipe, placements),
+        edits=_edits_in(edits, placements, is_host),
         epoch=recipe.epoch,
-        changelog=lock.pins.changelog_of("" if pkgbase == recipe.name else pkgbase, pins),
+        changelog=lock.pins.changelog_of("" if is_host else pkgbase, pins),
     )
-    return relocate(build, draft.tree, recipe.prefix_at(lock.release)) if recipe.prefix else build
+    if not recipe.prefix:
+        return build
+    return relocate(build, draft.tree, recipe.prefix_at(lock.release))
+
+
+def _placements_of(draft: Draft, packages: Mapping[str, Package]) -> dict[str, Placement]:
+    paths: set[str] = set()
+    for package in packages.values():
+        paths.update(package.paths)
+    return {path: draft.placements[path] for path in with_ancestors(paths)}
+
+
+def _local_files(recipe: Recipe, placements: Mapping[str, Placement]) -> list[Placement]:
+    paths = {installed(file.path) for file in recipe.file}
+    files = [placements[path] for path in sorted(paths & placements.keys())]
+    return [file for file in files if file.local]
+
+
+def _edits_in(edits: Edits, placements: Mapping[str, Placement], is_host: bool) -> Edits:
+    """An edit that names no file at all stays with the host, whose build it fails."""
+    own = []
+    for edit in edits.in_order:
+        paths = tuple(path for path in edit.paths if path in placements)
+        if paths or (is_host and not edit.paths):
+            own.append(structs.replace(edit, paths=paths))
+    return Edits(tuple(own), [])
 
 
 def _with_needs_and_licences(

@@ -1,14 +1,16 @@
 """A prefix of its own: the tree is planned under /opt/rocm, and moves there as the last step."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import structs
 
 from rocmpack.plan import host
 from rocmpack.plan.builds import Build, relocated
 from rocmpack.plan.draft import Draft, Placement
-from rocmpack.plan.edits import Edits
+from rocmpack.plan.edits import Edit, Edits, SetInterpreter
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, ancestors, parent, within
 from rocmpack.tree.tree import Tree, relative_target
@@ -17,6 +19,8 @@ OWN_PREFIX = "own-prefix"
 MODULEFILES = "/usr/share/modulefiles"
 
 _VENDORS = f"{PREFIX}/etc/OpenCL/vendors"
+_PLAIN_PATH = re.compile(r"[A-Za-z0-9_+./-]+")  # it stands in a command for sed
+_SETTING = re.compile(r"^ *(setenv|prepend-path) (\w+) (.*)", re.MULTILINE)
 _MODULEFILE = """\
 #%Module1.0
 module-whatis {{ROCm {release}, from the package {name}}}
@@ -35,29 +39,34 @@ if {{[llength [info commands pushenv]]}} {{
 
 def drop_outside(draft: Draft) -> None:
     """Two releases would meet in whatever AMD puts outside the prefix."""
-    outside = [placement for path, placement in draft.placements.items() if not _is_inside(path)]
-    for placement in outside:
+    outside = [path for path in draft.placements if not _is_inside(path)]
+    for path in outside:
+        placement = draft.placements[path]
         if placement.archive and placement.entry.kind != "dir":
-            draft.decide(placement.entry.path, "drop", OWN_PREFIX)
-    draft.empty &= {path for path in draft.empty if _is_inside(path)}
+            draft.decide(path, "drop", OWN_PREFIX)
+    draft.empty.difference_update(outside)
 
 
 def add_modulefile(draft: Draft) -> None:
     """The recipe allows no character in these names that means anything to Tcl."""
     prefix = draft.recipe.prefix_at(draft.release)
     variables = [f"ROCM_PATH {prefix}"]
-    if driver := host.driver_among(draft.library_names()):
-        draft.add_file(f"{_VENDORS}/amdocl64.icd", f"{relocated(driver, prefix)}\n", "opencl-icd")
+    driver = host.driver_among(draft.library_names())
+    if driver:
+        icd = relocated(driver, prefix) + "\n"
+        draft.add_file(f"{_VENDORS}/amdocl64.icd", icd, "opencl-icd")
         variables.append(f"OCL_ICD_VENDORS {relocated(_VENDORS, prefix)}/")
     searched = {
         "PATH": host.program_directories(draft),
         "LD_LIBRARY_PATH": draft.loader_directories,
         "CMAKE_PREFIX_PATH": [PREFIX],
-        "PYTHONPATH": [host.PYTHON_MODULES] if host.PYTHON_MODULES in draft.entries else [],
     }
+    if host.PYTHON_MODULES in draft.entries:
+        searched["PYTHONPATH"] = [host.PYTHON_MODULES]
     paths = []
     for variable, directories in searched.items():
-        if value := ":".join(relocated(directory, prefix) for directory in directories):
+        value = ":".join(relocated(directory, prefix) for directory in directories)
+        if value:
             paths.append(f"prepend-path {variable} {_tcl_word(value)}")
     text = _MODULEFILE.format(
         name=draft.recipe.name,
@@ -71,13 +80,16 @@ def add_modulefile(draft: Draft) -> None:
 
 def module_settings(modulefile: str) -> list[tuple[str, str, str]]:
     """The command, variable and value of each `setenv` and `prepend-path` that it has."""
-    found = re.findall(r"(?m)^ *(setenv|prepend-path) (\w+) (.*)", modulefile)
-    return [(command, name, re.sub(r"\\(.)", r"\1", value)) for command, name, value in found]
+    settings = []
+    for command, name, word in _SETTING.findall(modulefile):
+        value = re.sub(r"\\(.)", r"\1", word)
+        settings.append((command, name, value))
+    return settings
 
 
 def _tcl_word(text: str) -> str:
     """The names of library directories are upstream's."""
-    return "".join(char if char.isalnum() or char in "/:._+-" else f"\\{char}" for char in text)
+    return re.sub(r"[^\w/:.+-]", r"\\\g<0>", text)
 
 
 def relocate(build: Build, tree: Tree, prefix: str) -> Build:
@@ -89,7 +101,7 @@ def relocate(build: Build, tree: Tree, prefix: str) -> Build:
     placements = _relocated(build.placements, prefix)
     for link in build.links:
         destination = tree.destination(link)
-        if _is_inside(link.path) != _is_inside(destination):
+        if _names_the_prefix(link, destination):
             path = relocated(link.path, prefix)
             target = relative_target(path, relocated(destination, prefix))
             entry = structs.replace(link, path=path, target=target)
@@ -102,25 +114,50 @@ def relocate(build: Build, tree: Tree, prefix: str) -> Build:
         paths = [path for path in moved(package.paths) if path in placements]
         texts = moved(package.licence_texts)
         packages[name] = structs.replace(package, paths=tuple(paths), licence_texts=texts)
-    edits = [structs.replace(edit, paths=moved(edit.paths)) for edit in build.edits.in_order]
+    edits: list[Edit] = []
+    for edit in build.edits.in_order:
+        edits.append(structs.replace(edit, paths=moved(edit.paths)))
+    edits += _set_interpreters(build, prefix)
+    active = moved(entry.path for entry in build.active)
     unpacked = _relocated(build.unpacked.placements, prefix)
     return structs.replace(
         build,
         prefix=prefix,
         packages=packages,
         placements=placements,
-        active=[placements[relocated(entry.path, prefix)].entry for entry in build.active],
+        active=[placements[path].entry for path in active],
         edits=Edits(tuple(edits), []),
         unpacked=structs.replace(build.unpacked, placements=unpacked),
     )
 
 
+def _names_the_prefix(link: Entry, destination: str) -> bool:
+    """Whether the link's text holds only while the tree is at /opt/rocm."""
+    if not _is_inside(link.path) or link.target.startswith("/"):
+        return _is_inside(destination)
+    from_prefix = posixpath.join(parent(link.path), link.target).removeprefix(f"{PREFIX}/")
+    return posixpath.normpath(from_prefix).split("/")[0] == ".."
+
+
+def _set_interpreters(build: Build, prefix: str) -> Iterator[SetInterpreter]:
+    """A script that starts with a program of ROCm's takes this release's."""
+    scripts = defaultdict(list)
+    for entry in build.active:
+        program, _, _ = entry.interpreter.partition(" ")
+        if _is_inside(program) and _PLAIN_PATH.fullmatch(program):
+            scripts[program].append(relocated(entry.path, prefix))
+    for program in sorted(scripts):
+        paths = tuple(sorted(scripts[program]))
+        yield SetInterpreter(paths, relocated(program, prefix))
+
+
 def _relocated(placements: Mapping[str, Placement], prefix: str) -> dict[str, Placement]:
     moved = {}
-    for placement in placements.values():
-        entry = structs.replace(placement.entry, path=relocated(placement.entry.path, prefix))
+    for planned, placement in placements.items():
+        path = relocated(planned, prefix)
+        entry = structs.replace(placement.entry, path=path)
         copy_of = relocated(placement.copy_of, prefix)
-        moved[entry.path] = structs.replace(placement, entry=entry, copy_of=copy_of)
+        moved[path] = structs.replace(placement, entry=entry, copy_of=copy_of)
     if prefix in moved:
         for directory in ancestors(prefix):
             above = Placement(Entry(directory, "dir"), package=moved[prefix].package)

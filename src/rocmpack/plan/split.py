@@ -41,15 +41,19 @@ def split(draft: Draft, upstream: Mapping[str, Placement], claims: Claims) -> di
 
     made = {}
     for package in declared:
-        if package.name in paths:
-            has_siblings = package.kind == "runtime" and len(paths) > 1
-            made[package.name] = structs.replace(
-                package,
-                description=package.description + (" (runtime)" if has_siblings else ""),
-                paths=tuple(sorted(paths[package.name])),
-                archives=archives[package.name],
-                licence_texts=tuple(texts[package.name]),
-            )
+        name = package.name
+        if name not in paths:
+            continue
+        description = package.description
+        if name == runtime and len(paths) > 1:
+            description += " (runtime)"
+        made[name] = structs.replace(
+            package,
+            description=description,
+            paths=tuple(sorted(paths[name])),
+            archives=archives[name],
+            licence_texts=tuple(texts[name]),
+        )
     return with_siblings(draft, made)
 
 
@@ -67,32 +71,41 @@ def _leaders_by_role(draft: Draft, runtime: str, devel: str) -> dict[str, str]:
 
 
 def _let_icd_follow_driver(draft: Draft, leaders: dict[str, str], claimed: Collection[str]) -> None:
-    if claimed and ICD in draft.entries and ICD not in claimed:
-        driver = draft.tree.route(driver_among(draft.library_names())).end
-        if driver in claimed:
-            leaders[ICD] = leaders[driver]
+    if not claimed or ICD in claimed or ICD not in draft.entries:
+        return
+    name = driver_among(draft.library_names())
+    driver = draft.tree.route(name).end
+    if driver in claimed:
+        leaders[ICD] = leaders[driver]
 
 
 def _dissolve_empty_packages(draft: Draft, leaders: dict[str, str]) -> None:
     """Empty directories alone make no package."""
-    sizes = Counter(leaders.values()) - Counter(leaders[path] for path in draft.empty)
-    leaders |= {path: draft.recipe.name for path in draft.empty if leaders[path] not in sizes}
+    sizes = Counter(leaders.values())
+    for path in draft.empty:
+        sizes[leaders[path]] -= 1
+    for path in draft.empty:
+        if sizes[leaders[path]] == 0:
+            leaders[path] = draft.recipe.name
 
 
 def _archives_of(draft: Draft, leaders: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    archives = defaultdict(set, {draft.recipe.name: set[str]()})
+    archives: dict[str, set[str]] = defaultdict(set)
+    archives[draft.recipe.name] = set()
     for path, package in leaders.items():
         archives[package].add(draft.placements[path].archive)
     return {package: frozenset(archives[package] - {""}) for package in sorted(archives)}
 
 
 def _refuse_empty_runtime(draft: Draft, paths: list[str]) -> None:
-    placements = (draft.placements[path] for path in paths)
-    if all(placement.entry.kind == "dir" or placement.copy_of for placement in placements):
-        raise RocmpackError(
-            f"{draft.recipe.path}: nothing is left for {draft.recipe.name} itself",
-            "claim less; that package takes whatever no [[package]] does",
-        )
+    for path in paths:
+        placement = draft.placements[path]
+        if placement.entry.kind != "dir" and not placement.copy_of:
+            return
+    raise RocmpackError(
+        f"{draft.recipe.path}: nothing is left for {draft.recipe.name} itself",
+        "claim less; that package takes whatever no [[package]] does",
+    )
 
 
 class Ownership:
@@ -107,8 +120,9 @@ class Ownership:
         self._owners = dict(leaders)
         self._use(PREFIX, self._runtime)
         for directory, paths in draft.children.items():
-            for package in set(filter(None, map(leaders.get, paths))):
-                self._use(directory, package)
+            for package in set(map(leaders.get, paths)):
+                if package:
+                    self._use(directory, package)
         self._place_links()
 
     def record(self) -> dict[str, list[str]]:
@@ -143,14 +157,18 @@ class Ownership:
 
     def _place_links(self) -> None:
         """Those to files come first, since they may be all that a directory holds."""
-        links = sorted(link.path for link in self._draft.links() if link.path not in self._leaders)
-        waiting = {link: self._draft.tree.route(link) for link in links}
-        directories = self._draft.children.keys() | self._draft.empty
+        draft = self._draft
+        links = {link.path for link in draft.links()}
+        followers = links.difference(self._leaders)
+        waiting = {link: draft.tree.route(link) for link in sorted(followers)}
+        directories = draft.children.keys() | draft.empty
         ready = [link for link, route in waiting.items() if route.end not in directories]
         while waiting:
             for link in ready:
-                self._owners[link] = self._owner_of_link(link, waiting.pop(link))
-                self._use(parent(link), self._owners[link])
+                route = waiting.pop(link)
+                owner = self._owner_of_link(link, route)
+                self._owners[link] = owner
+                self._use(parent(link), owner)
             settled = [link for link, route in waiting.items() if route.end in self._owners]
             ready = settled or list(waiting)
 
@@ -159,5 +177,7 @@ class Ownership:
         on_the_way = [target_owner, *map(self._leaders.get, route.links)]
         if self._devel not in on_the_way:
             return target_owner
-        is_held_in_runtime = self._draft.placements[link].rule.startswith(RECIPE_RULE)
-        return self._runtime if is_held_in_runtime else self._devel
+        rule = self._draft.placements[link].rule
+        if rule.startswith(RECIPE_RULE):  # the recipe holds it in runtime
+            return self._runtime
+        return self._devel

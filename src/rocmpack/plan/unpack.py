@@ -54,7 +54,8 @@ def unpack(recipe: Recipe, lock: Lock, pins: Sequence[Pin]) -> Unpacked:
     for pin in pins:
         own = _placements(lock, pin, unpacked.displaced)
         for path in own.keys() & placements.keys():
-            first, rival = placements[path], own.pop(path)
+            first = placements[path]
+            rival = own.pop(path)
             if first.entry.kind != "dir" or rival.entry.kind != "dir":
                 shared.setdefault(path, [first]).append(rival)
         placements |= own
@@ -63,9 +64,12 @@ def unpack(recipe: Recipe, lock: Lock, pins: Sequence[Pin]) -> Unpacked:
     _add_directories(recipe, placements)
     unpacked.before_moves = {path: placement.entry for path, placement in placements.items()}
     for move in in_force(recipe.move, lock.release):
-        if moving := placements.get(installed(move.source)):
-            destination = installed(move.destination(moving.entry.kind == "dir"))
-            unpacked.moves += _move(recipe, placements, moving.entry.path, destination)
+        source = installed(move.source)
+        if source not in placements:
+            continue
+        is_directory = placements[source].entry.kind == "dir"
+        destination = installed(move.destination(is_directory))
+        unpacked.moves += _move(recipe, placements, source, destination)
     return unpacked
 
 
@@ -86,7 +90,8 @@ def _placements(lock: Lock, pin: Pin, displaced: list[Placement]) -> dict[str, P
         path = source = listed.path
         is_outside = path[0] == "/"
         if not is_outside:
-            path, source = f"{PREFIX}/{path}", f"{origin.prefix}/{path}"
+            source = f"{origin.prefix}/{path}"
+            path = f"{PREFIX}/{path}"
         mode = 0o755 if listed.kind == "dir" else FILE_MODES[listed.mode & 0o777]
         entry = structs.replace(listed, path=path, mode=mode)
         placement = Placement(entry, "runtime", UNCLAIMED, pin.name, source, archive_gpus=gpus)
@@ -111,11 +116,13 @@ def _last_of(rivals: Sequence[Placement]) -> Placement:
 def _add_directories(recipe: Recipe, placements: dict[str, Placement]) -> None:
     """Add those that no archive lists, and refuse a path beneath a link or a file."""
     parents = {path.rpartition("/")[0] for path in placements}
-    for directory in sorted(with_ancestors(parents | {PREFIX}) - {""}):
+    directories = with_ancestors(parents | {PREFIX}) - {""}
+    for directory in sorted(directories):
         if directory not in placements:
             placements[directory] = Placement(Entry(directory, "dir"))
         elif placements[directory].entry.kind != "dir":
-            holders = {placements[path].archive for path in placements if within(path, directory)}
+            beneath = [path for path in placements if within(path, directory)]
+            holders = {placements[path].archive for path in beneath}
             raise _not_a_directory(recipe, directory, sorted(holders - {""}))
 
 
@@ -137,7 +144,8 @@ def _move(
         _rename(placements, source, destination)
         return [(source, destination)]
     moves = []
-    for child in sorted(path for path in placements if parent(path) == source):
+    children = [path for path in placements if parent(path) == source]
+    for child in sorted(children):
         moves += _move(recipe, placements, child, f"{destination}/{basename(child)}")
     _mark_as_emptied(placements, source)
     return moves
@@ -153,10 +161,12 @@ def _can_move(placements: dict[str, Placement], source: str, destination: str) -
 
 
 def _rename(placements: dict[str, Placement], source: str, destination: str) -> None:
-    for path in [path for path in placements if within(path, source)]:
-        placement = placements.pop(path)
-        entry = structs.replace(placement.entry, path=destination + path.removeprefix(source))
-        placements[entry.path] = structs.replace(placement, entry=entry)
+    moving = [path for path in placements if within(path, source)]
+    for old in moving:
+        new = destination + old.removeprefix(source)
+        placement = placements.pop(old)
+        entry = structs.replace(placement.entry, path=new)
+        placements[new] = structs.replace(placement, entry=entry)
     if parent(source):
         _mark_as_emptied(placements, parent(source))
     for directory in ancestors(destination):
@@ -179,7 +189,8 @@ def _settle_overlaps(
             raise _not_a_directory(recipe, path, holders)
         for holder in holders:
             losers.setdefault(holder, set())
-        if len({(rival.entry.digest, rival.entry.target) for rival in rivals}) == 1:
+        contents = {(rival.entry.digest, rival.entry.target) for rival in rivals}
+        if len(contents) == 1:
             continue
         unpacked.overlaps.append(path)
         if winner := _winner(choices, path, holders):
@@ -189,7 +200,8 @@ def _settle_overlaps(
     unpacked.late = _winners_last(recipe, losers)
     turn = {name: number for number, name in enumerate(unpacked.late)}
     for path, rivals in shared.items():
-        unpacked.placements[path] = _last_of(sorted(rivals, key=lambda rival: turn[rival.archive]))
+        rivals.sort(key=lambda rival: turn[rival.archive])
+        unpacked.placements[path] = _last_of(rivals)
 
 
 def _not_a_directory(recipe: Recipe, path: str, holders: Sequence[str]) -> RocmpackError:
@@ -201,16 +213,20 @@ def _not_a_directory(recipe: Recipe, path: str, holders: Sequence[str]) -> Rocmp
 
 def _choices(recipe: Recipe, lock: Lock) -> list[tuple[Patterns, set[str]]]:
     """The paths of each `[[conflict]]`, with the archives that its winner names."""
-    names = {name: (name, lock.pins.source_of(name).name) for name in lock.inventories}
+    archives = lock.inventories.keys()
     choices = []
     for conflict in in_force(recipe.conflict, lock.release):
         winner = conflict.winner
-        winners = {archive for archive in names if fnmatch.filter(names[archive], winner)}
+        winners = set()
+        for archive in archives:
+            source = lock.pins.source_of(archive)
+            if fnmatch.filter([archive, source.name], winner):
+                winners.add(archive)
         if not winners:
             otherwise = f"name a pinned {lock.pins.noun}, or limit the table to other releases"
             raise RocmpackError(
                 f"{recipe.path}: the winner {winner} is no {lock.pins.noun} of {lock.release}",
-                suggestion(winner, names, otherwise),
+                suggestion(winner, archives, otherwise),
             )
         choices.append((Patterns(conflict.paths), winners))
     return choices
@@ -225,7 +241,9 @@ def _winner(choices: Sequence[tuple[Patterns, set[str]]], path: str, holders: li
 
 
 def _winners_last(recipe: Recipe, losers: Mapping[str, set[str]]) -> list[str]:
-    sorter = TopologicalSorter({name: sorted(losers[name]) for name in sorted(losers)})
+    sorter = TopologicalSorter[str]()
+    for name in sorted(losers):
+        sorter.add(name, *sorted(losers[name]))
     try:
         return list(sorter.static_order())
     except CycleError as error:

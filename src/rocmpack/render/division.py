@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -68,7 +68,8 @@ def _cover_names(directory: str, names: Sequence[str], listing: Sequence[str]) -
             break
         matched = set(_matching(glob, listing))
         # Shells and rpm disagree on whether a glob matches a hidden name, so none may be at stake.
-        if matched <= left and not any(name.startswith(".") for name in matched):
+        has_hidden = any(name.startswith(".") for name in matched)
+        if matched <= left and not has_hidden:
             left -= matched
             yield Item(directory, glob, is_glob=True)
     for name in left:
@@ -77,8 +78,9 @@ def _cover_names(directory: str, names: Sequence[str], listing: Sequence[str]) -
 
 def _matching(glob: str, names: Sequence[str]) -> list[str]:
     """Most globs have a plain start, or one plain part, and so need no expression compiled."""
-    first, *_, last = glob.split("*")
-    longest = max(glob.split("*"), key=len)
+    parts = glob.split("*")
+    first, *_, last = parts
+    longest = max(parts, key=len)
     likely = [name for name in names if longest in name]
     if glob in (f"{first}*", f"*{last}", f"*{longest}*"):
         return [name for name in likely if name.startswith(first) and name.endswith(last)]
@@ -89,9 +91,14 @@ def _candidates(names: Sequence[str]) -> list[str]:
     """The globs that match several of these names, with the widest first."""
     if len(names) < _WORTH_A_GLOB:
         return []
-    counts = Counter(chain.from_iterable(map(_globs_for, names)))
-    worthy = [glob for glob, count in counts.items() if count >= _WORTH_A_GLOB]
-    return sorted(filter(_PLAIN.fullmatch, worthy), key=lambda glob: (-counts[glob], glob))
+    counts: Counter[str] = Counter()
+    for name in names:
+        counts.update(_globs_for(name))
+    worthy = []
+    for glob in sorted(counts):
+        if counts[glob] >= _WORTH_A_GLOB and _PLAIN.fullmatch(glob):
+            worthy.append(glob)
+    return sorted(worthy, key=counts.__getitem__, reverse=True)
 
 
 def _globs_for(name: str) -> set[str]:
@@ -103,9 +110,11 @@ def _globs_for(name: str) -> set[str]:
         globs.add(f"{first_word[0]}*")
     if name.startswith("lib") and ".so" in name:
         globs.add("lib*.so*")
-        globs.add(name.partition(".so")[0] + ".so*")
+        stem, _, _ = name.partition(".so")
+        globs.add(f"{stem}.so*")
     elif "." in name:
-        globs.add("*" + name[name.rindex(".") :])
+        _, _, suffix = name.rpartition(".")
+        globs.add(f"*.{suffix}")
     return globs
 
 
@@ -125,11 +134,17 @@ class Division:
                 used[placement.package].add(path)
             else:
                 used[placement.package].add(directory)
-                self._lines[placement.package].append(f"{entry.kind[0]} {path[1:]} {entry.target}")
+                line = f"{entry.kind[0]} {path[1:]} {entry.target}"
+                self._lines[placement.package].append(line)
 
-        self.directories = {name: with_ancestors(used[name]) - {""} for name in build.packages}
-        counts = Counter(chain(*self.directories.values()))
-        self.shared = {directory for directory, count in counts.items() if count > 1}
+        self.directories: dict[str, set[str]] = {}  # that each package has, or has something in
+        self.shared: set[str] = set()  # those of more than one package
+        seen: set[str] = set()
+        for package in build.packages:
+            directories = with_ancestors(used[package]) - {""}
+            self.directories[package] = directories
+            self.shared |= seen & directories
+            seen |= directories
 
     def cover(
         self, package: str, opened: Collection[str], apart: Collection[str] = ()
@@ -158,15 +173,19 @@ class Division:
 
     def checkpoint(self, *packages: str) -> str:
         """The count and the digest of what `find -printf '%y %P %l\\0' | sort -z` must print."""
-        directories = set[str]().union(*map(self.directories.__getitem__, packages))
-        lines = [f"d {path[1:]} " for path in directories]
+        directories: set[str] = set()
+        lines = []
         for package in packages:
-            self._lines[package].sort()  # once, as both formats ask
+            directories |= self.directories[package]
+            self._lines[package].sort()  # in place, as both formats ask
             lines += self._lines[package]
-        printed = "\0".join([*sorted(lines), ""])
-        if not printed.isascii():
-            printed = "\0".join([*sorted(lines, key=raw), ""])
-        return f"{len(lines)} {hashlib.sha256(raw(printed)).hexdigest()}"
+        lines += [f"d {path[1:]} " for path in directories]
+        lines.sort()
+        if not all(map(str.isascii, lines)):
+            lines.sort(key=raw)
+        printed = "\0".join([*lines, ""])
+        digest = hashlib.sha256(raw(printed))
+        return f"{len(lines)} {digest.hexdigest()}"
 
 
 def raw(text: str) -> bytes:

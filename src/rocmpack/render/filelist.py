@@ -1,7 +1,7 @@
 """The %files lists of a spec. They only ever name what is in a package, and never exclude."""
 
-import fnmatch
 from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 
 from rocmpack.messages import RocmpackError
 from rocmpack.plan.builds import relocated
@@ -19,19 +19,26 @@ def file_list(plan: Plan, script: Script, package: Package, config: Collection[s
     division = script.division
     directories = division.directories[package.name]
     prefix = script.build.prefix
-    marked = {relocated(path, prefix) for path in config}.intersection(package.paths) - directories
-    outside = [path for path in directories if not within(path, prefix)]
-    the_distros = set(filter(is_system_directory, outside))
-    opened = directories & (division.shared | with_ancestors(marked | the_distros))
+    configured = {relocated(path, prefix) for path in config}
+    marked = configured.intersection(package.paths) - directories
+    the_distros = set()
+    for path in directories:
+        if not within(path, prefix) and is_system_directory(path):
+            the_distros.add(path)
+    # These cannot be listed whole, so what they hold is.
+    opened = division.shared | with_ancestors(marked | the_distros)
+    opened &= directories
     bare = _to_own(plan, package, opened - the_distros)
     items = division.cover(package.name, opened, apart=marked)
 
     _refuse_lookalikes(plan, division, bare, may_match=bare)
     _refuse_lookalikes(plan, division, marked, may_match=marked)
-    _refuse_lookalikes(plan, division, {item.directory for item in items if item.is_glob}, ())
-    if awkward := [item.path for item in items if not item.is_glob and _is_inexact(item.path)]:
+    globbed = {item.directory for item in items if item.is_glob}
+    _refuse_lookalikes(plan, division, globbed, may_match=())
+    named = [item.path for item in items if not item.is_glob]
+    if any(map(_is_inexact, named)):
         whole = directories.union(package.paths) - opened - marked
-        _refuse_lookalikes(plan, division, awkward, may_match=whole)
+        _refuse_lookalikes(plan, division, named, may_match=whole)
 
     lines = [f"%dir {files_pattern(path)}" for path in sorted(bare)]
     lines += [f"%config(noreplace) {files_pattern(path)}" for path in sorted(marked)]
@@ -85,13 +92,16 @@ def _refuse_lookalikes(
 
 
 def _matches(pattern: str, listings: Listings) -> list[str]:
-    """Whether rpm's `?` stands for a character or for a byte turns on the builder's locale."""
     paths = [""]
     for glob in pattern.split("/")[1:]:
-        paths = [
-            f"{directory}/{name}"
-            for directory in paths
-            for name in listings.get(directory, ())
-            if fnmatch.fnmatchcase(name, glob) or fnmatch.fnmatchcase(raw(name), raw(glob))
-        ]
+        directories, paths = paths, []
+        for directory in directories:
+            for name in listings.get(directory, ()):
+                if _may_match(name, glob):
+                    paths.append(f"{directory}/{name}")
     return sorted(paths)
+
+
+def _may_match(name: str, glob: str) -> bool:
+    """Whether rpm's `?` stands for a character or for a byte turns on the builder's locale."""
+    return fnmatchcase(name, glob) or fnmatchcase(raw(name), raw(glob))

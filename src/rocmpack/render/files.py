@@ -2,7 +2,7 @@
 
 from rocmpack.plan.planner import Plan
 from rocmpack.recipe.schema import PackageFormat
-from rocmpack.render.metadata import metadata_of
+from rocmpack.render.metadata import Metadata, metadata_of
 from rocmpack.render.pkgbuild import arch_files
 from rocmpack.render.spec import rpm_files
 from rocmpack.render.steps import Script
@@ -11,7 +11,9 @@ from rocmpack.render.template import fill
 
 def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, dict[str, bytes]]:
     """The files of each `out/PKGBASE` or, of those, `only` what the AUR or a dist-git needs."""
-    formats = set(plan.recipe.formats) & {only} if only else set(plan.recipe.formats)
+    formats = set(plan.recipe.formats)
+    if only:
+        formats &= {only}
     if not formats:
         return {pkgbase: {} for pkgbase in plan.builds}
     metadata = metadata_of(plan)
@@ -20,15 +22,27 @@ def render_builds(plan: Plan, only: PackageFormat | None = None) -> dict[str, di
         ".gitignore": fill("gitignore"),
         ".gitattributes": fill("gitattributes"),
     }
-    in_arch = plan.packages_in("arch")
     rendered = {}
     for pkgbase, build in plan.builds.items():
         script = Script(plan.lock, build)
-        texts = dict(common)
-        if "arch" in formats:
-            packages = [metadata[name].arch for name in build.packages if name in in_arch]
-            texts |= arch_files(plan, script, packages)
-        if "rpm" in formats:
-            texts |= rpm_files(plan, script, {name: metadata[name].rpm for name in build.packages})
-        rendered[pkgbase] = {name: text.encode() for name, text in texts.items()} | script.local
+        texts = common | _own_texts(plan, script, metadata, formats)
+        files = {name: text.encode() for name, text in texts.items()}
+        rendered[pkgbase] = files | script.local
     return rendered
+
+
+def _own_texts(
+    plan: Plan, script: Script, metadata: dict[str, Metadata], formats: set[PackageFormat]
+) -> dict[str, str]:
+    for_arch = []
+    for_rpm = {}
+    for name, package in script.build.packages.items():
+        for_rpm[name] = metadata[name].rpm
+        if "arch" in package.formats:
+            for_arch.append(metadata[name].arch)
+    texts: dict[str, str] = {}
+    if "arch" in formats:
+        texts |= arch_files(plan, script, for_arch)
+    if "rpm" in formats:
+        texts |= rpm_files(plan, script, for_rpm)
+    return texts

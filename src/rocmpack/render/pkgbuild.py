@@ -1,9 +1,9 @@
 """What the PKGBUILD says, beyond the steps that it shares with the spec."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from rocmpack.plan.builds import Build
+from rocmpack.plan.builds import Build, relocated
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.render.arch import ArchPackage
@@ -12,7 +12,7 @@ from rocmpack.render.metadata import description_of
 from rocmpack.render.steps import Script
 from rocmpack.render.template import array, command, fill, operand, phrase, prose, rows, word
 from rocmpack.render.watch import nvchecker_entry
-from rocmpack.system.relations import Relation, Version
+from rocmpack.system.relations import Relation, Version, name_in
 from rocmpack.tree.paths import basename, parent
 
 OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "docs", "emptydirs")
@@ -30,7 +30,10 @@ def arch_files(plan: Plan, script: Script, packages: list[ArchPackage]) -> dict[
         ".SRCINFO": _srcinfo(plan, script, packages, makedepends),
         ".nvchecker.toml": nvchecker_entry(plan),
     }
-    return texts | {package.install: package.script for package in packages if package.script}
+    for package in packages:
+        if package.script:
+            texts[package.install] = package.script
+    return texts
 
 
 def _pkgbuild(
@@ -40,12 +43,17 @@ def _pkgbuild(
     officials: dict[str, str] = {}  # variables for what a package provides and conflicts with
     functions = {}
     for package in packages:
-        tree = _tree(build.packages[package.name])
-        settings = _settings(build, package, tree, officials)
-        if build.packages[package.name].paths:
-            settings += f"\n\n_take {tree} {script.division.checkpoint(package.name)}"
-        functions[package.name] = settings
-    repo = plan.lock.pins.source_of(build.pins[0].name).url if build.pins else ""
+        planned = build.packages[package.name]
+        tree = _tree(planned)
+        body = _settings(build, package, tree, officials)
+        if planned.paths:
+            checkpoint = script.division.checkpoint(package.name)
+            body += f"\n\n_take {tree} {checkpoint}"
+        functions[package.name] = body
+    repo = ""
+    if build.pins:
+        first = build.pins[0]
+        repo = plan.lock.pins.source_of(first.name).url
     text = fill(
         "PKGBUILD",
         recipe=plan.recipe,
@@ -63,11 +71,14 @@ def _pkgbuild(
         division=_divide(script),
         functions=functions,
     )
-    return "\n".join(map(_with_carch, text.split("\n")))
+    lines = text.split("\n")
+    return "\n".join(map(_with_carch, lines))
 
 
 def _description(plan: Plan, build: Build) -> str:
-    return description_of(plan) if build is plan.host else build.packages[build.pkgbase].description
+    if build is plan.host:
+        return description_of(plan)
+    return build.packages[build.pkgbase].description
 
 
 def _source(address: str, repo: str) -> str:
@@ -79,7 +90,9 @@ def _source(address: str, repo: str) -> str:
 def _tree(package: Package) -> str:
     if package.separate:
         return "tree"
-    return package.kind if package.kind in ("runtime", "devel") else f"parts/{package.name}"
+    if package.kind in ("runtime", "devel"):
+        return package.kind
+    return f"parts/{package.name}"
 
 
 def _divide(script: Script) -> str:
@@ -88,11 +101,14 @@ def _divide(script: Script) -> str:
     first, *others = script.build.packages.values()
     commands = []
     for package in others:
-        if paths := words(division.cover(package.name, opened=division.shared)):
-            commands.append(command(f"_split {_tree(package)}", paths))
+        items = division.cover(package.name, opened=division.shared)
+        if items:
+            start = f"_split {_tree(package)}"
+            commands.append(command(start, words(items)))
     emptied = division.shared - division.directories[first.name]
-    if tops := [operand(path) for path in sorted(emptied) if parent(path) not in emptied]:
-        commands.append(command("rm -r", tops))
+    tops = [path for path in sorted(emptied) if parent(path) not in emptied]
+    if tops:
+        commands.append(command("rm -r", map(operand, tops)))
     return "\n\n".join(commands)
 
 
@@ -106,42 +122,63 @@ def _arrays(build: Build, package: ArchPackage) -> dict[str, tuple[str, ...]]:
         "provides": package.provides,
         "conflicts": package.conflicts,
         "replaces": package.replaces,
-        "backup": package.backup,
+        "backup": _backup(build, package),
     }
+
+
+def _backup(build: Build, package: ArchPackage) -> tuple[str, ...]:
+    paths = [relocated(f"/{path}", build.prefix) for path in package.backup]
+    return tuple(path.removeprefix("/") for path in paths)
 
 
 def _settings(build: Build, package: ArchPackage, tree: str, officials: dict[str, str]) -> str:
     """The names with which both provides and conflicts begin are added to `officials`."""
-    arrays = {
-        key: [_item(build, entry) for entry in entries]
-        for key, entries in _arrays(build, package).items()
-    }
-    common = []
-    for provided, name in zip(package.provides, package.conflicts, strict=False):
-        if provided != f"{name}={build.version.version}":
-            break
-        common.append(word(name))
-    if len(common) >= _WORTH_A_VARIABLE:
-        variable = "_" + re.sub(r"\W", "_", basename(tree)) + "_stands_for"
-        while variable in officials:
-            variable += "_too"
+    arrays = {}
+    for key, entries in _arrays(build, package).items():
+        arrays[key] = [_item(build, entry) for entry in entries]
+
+    common = _provided_and_conflicting(build, package)
+    count = len(common)
+    if count >= _WORTH_A_VARIABLE:
+        variable = _variable_for(tree, taken=officials)
         officials[variable] = array(variable, rows(common))
-        arrays["provides"][: len(common)] = [f'"${{{variable}[@]/%/=$pkgver}}"']
-        arrays["conflicts"][: len(common)] = [f'"${{{variable}[@]}}"']
+        arrays["provides"][:count] = [f'"${{{variable}[@]/%/=$pkgver}}"']
+        arrays["conflicts"][:count] = [f'"${{{variable}[@]}}"']
+
     lines = [f"pkgdesc={phrase(package.description)}"]
-    lines += [array(key, items) for key, items in arrays.items() if items]
+    for key, items in arrays.items():
+        if items:
+            lines.append(array(key, items))
     if package.install:
         lines.append(f"install={package.install}")
     return "\n".join(lines)
 
 
+def _provided_and_conflicting(build: Build, package: ArchPackage) -> list[str]:
+    common = []
+    for provided, name in zip(package.provides, package.conflicts, strict=False):
+        if provided != f"{name}={build.version.version}":
+            break
+        common.append(word(name))
+    return common
+
+
+def _variable_for(tree: str, taken: Collection[str]) -> str:
+    owner = re.sub(r"\W", "_", basename(tree))
+    variable = f"_{owner}_stands_for"
+    while variable in taken:
+        variable += "_too"
+    return variable
+
+
 def _item(build: Build, entry: str) -> str:
     """The package's own version is written as the variables that hold it."""
     epoch = "$epoch:" if build.epoch else ""
+    release = build.version.version
     variables = {
         str(build.version): f"{epoch}$pkgver-$pkgrel",
-        str(Version(build.epoch, build.version.version)): f"{epoch}$pkgver",
-        build.version.version: "$pkgver",
+        str(Version(build.epoch, release)): f"{epoch}$pkgver",
+        release: "$pkgver",
     }
     name, operator, version, reason = Relation.parse(entry)
     if version in variables and not reason and word(name) == name:
@@ -157,11 +194,15 @@ def _makedepends(build: Build, packages: list[ArchPackage]) -> list[str]:
         names.add("zstd")
     if any(pin.large for pin in build.pins):
         names.add("rpm-tools")
-    if len(packages) > 1:  # makepkg installs no split package's depends, and Arch wants them there
-        names.update(Relation.parse(item).name for package in packages for item in package.depends)
+    if len(packages) == 1:
+        return sorted(names)
+    # makepkg installs no split package's depends, and Arch wants them there.
+    own: set[str] = set()
     for package in packages:
-        names -= {package.name, *(Relation.parse(item).name for item in package.provides)}
-    return sorted(names)
+        names.update(map(name_in, package.depends))
+        own.update(map(name_in, package.provides))
+        own.add(package.name)
+    return sorted(names - own)
 
 
 def _with_carch(line: str) -> str:
@@ -170,7 +211,9 @@ def _with_carch(line: str) -> str:
         return line
     if _UNQUOTED_WORDS.fullmatch(line):
         return _ARCHITECTURE.sub('"$CARCH"', line)
-    return _ARCHITECTURE.sub("$CARCH", line) if _QUOTED_SOURCE.fullmatch(line) else line
+    if _QUOTED_SOURCE.fullmatch(line):
+        return _ARCHITECTURE.sub("$CARCH", line)
+    return line
 
 
 def _srcinfo(
@@ -195,13 +238,20 @@ def _srcinfo(
     sections = [base]
     for package in packages:
         install = [package.install] if package.install else []
-        fields = {"pkgdesc": [package.description], "install": install, **_arrays(build, package)}
-        sections.append(_section(f"pkgname = {package.name}", **fields))
+        section = _section(
+            f"pkgname = {package.name}",
+            pkgdesc=[package.description],
+            install=install,
+            **_arrays(build, package),
+        )
+        sections.append(section)
     return "\n".join(sections)
 
 
 def _section(title: str, **fields: Iterable[str]) -> str:
     lines = [f"{title}\n"]
     for key, values in fields.items():
-        lines += [f"\t{key} = {re.sub(' +', ' ', value).strip(' ')}\n" for value in values]
+        for value in values:
+            single_spaced = re.sub(" +", " ", value).strip(" ")
+            lines.append(f"\t{key} = {single_spaced}\n")
     return "".join(lines)

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 
 from rocmpack.plan.builds import Build
+from rocmpack.plan.packages import Package
 from rocmpack.render.template import fill, path_regex
-from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import parent
+from rocmpack.tree.entry import Elf, Entry
+from rocmpack.tree.paths import parent, within
 
 # What rpmlint takes for a shared library, a proper soname, a development file and its package.
 _LIBRARY = re.compile(r"/lib(64)?/[^/]+\.so[.0-9]*$")
@@ -20,50 +21,70 @@ Filters = Iterator[tuple[str, str]]  # each pattern, with its reason
 
 def rpmlintrc(build: Build) -> str:
     listing = "\n".join([*build.placements, ""])  # one text is far quicker to search than its lines
-    certain = dict(_certain(build, listing))
-    return fill("rpmlintrc", certain=certain, possible=dict(_possible(build, listing)))
+    certain = dict(_for_binaries(build))
+    certain.update(_for_files(build, listing))
+    # These turn on bytes that the lock does not record.
+    possible = dict(_for_contents(build, listing))
+    possible.update(_for_division(build))
+    return fill("rpmlintrc", certain=certain, possible=possible)
 
 
-def _certain(build: Build, listing: str) -> Filters:
-    elves = {entry.path: entry.elf for entry in build.binaries if entry.elf}
-    libraries = [elf for path, elf in elves.items() if _LIBRARY.search(path)]
-    runpaths = [elf.runpath for path, elf in elves.items() if path.startswith("/opt/")]
-    if any(place.startswith(("$ORIGIN", "/opt/")) for runpath in runpaths for place in runpath):
+def _for_binaries(build: Build) -> Filters:
+    sonames = []
+    search_path: list[str] = []
+    for entry in build.binaries:
+        elf = entry.elf or Elf()
+        if _LIBRARY.search(entry.path):
+            sonames.append(elf.soname)
+        if within(entry.path, build.prefix):
+            search_path += elf.runpath
+    if any(place.startswith(("$ORIGIN", "/opt/")) for place in search_path):
         reason = "Binaries find their private libraries by the paths that AMD gave them."
         yield "binary-or-shlib-defines-rpath", reason
-    if not all(_PROPER_SONAME.fullmatch(elf.soname) for elf in libraries):
+    if not all(map(_PROPER_SONAME.fullmatch, sonames)):
         yield "(no|invalid)-soname", "Plug-ins are opened by path."
-    if libraries:
+    if sonames:
         yield "non-versioned-file-in-library-package", "Libraries come with their data and tools."
+
+
+def _for_files(build: Build, listing: str) -> Filters:
     if _has_development_files_outside_devel(build):
         reason = "Applications open the bare .so links, and kernels include headers as they run."
         yield "devel-file-in-non-devel-package", reason
     if "/." in listing:
         yield "hidden-file-or-dir", "ROCm reads .info and .kpack."
-    scripts = [entry for entry in build.active if entry.mode & 0o111]
-    if any(script.interpreter.startswith("/usr/bin/env ") for script in scripts):
+    if any(map(_runs_through_env, build.active)):
         yield "env-script-interpreter", "Scripts start as AMD wrote them."
+
+
+def _runs_through_env(entry: Entry) -> bool:
+    is_executable = entry.mode & 0o111 != 0
+    return is_executable and entry.interpreter.startswith("/usr/bin/env ")
+
+
+def _is_devel(package: Package) -> bool:
+    return package.rpm_name.endswith(_DEVEL_NAMES)
 
 
 def _has_development_files_outside_devel(build: Build) -> bool:
     for package in build.packages.values():
-        entries = (build.placements[path].entry for path in package.paths)
-        if not package.rpm_name.endswith(_DEVEL_NAMES) and any(map(_is_for_development, entries)):
-            return True
+        if _is_devel(package):
+            continue
+        for path in package.paths:
+            entry = build.placements[path].entry
+            if _is_for_development(entry) and within(path, build.prefix):
+                return True
     return False
 
 
 def _is_for_development(entry: Entry) -> bool:
-    if not entry.path.startswith("/opt/"):
-        return False
     if entry.kind == "link":
         is_bare = entry.path.endswith(".so") and not entry.target.endswith(".so")
         return is_bare and "/lib/lib" in entry.path
     return entry.kind == "file" and entry.path.endswith(_DEVELOPMENT_SUFFIXES)
 
 
-def _possible(build: Build, listing: str) -> Filters:
-    """These turn on bytes that the lock does not record."""
+def _for_contents(build: Build, listing: str) -> Filters:
     yield "files-duplicate", "Equal files stay apart, as AMD ships them."
     if build.binaries:
         reason = "Binaries keep their bytes, since stripping breaks the GPU code in them."
@@ -77,18 +98,27 @@ def _possible(build: Build, listing: str) -> Filters:
     if "/usr/bin" in build.placements:
         yield "no-manual-page-for-binary", "AMD ships no manual pages."
 
+
+def _for_division(build: Build) -> Filters:
     with_binaries = {build.placements[entry.path].package for entry in build.binaries}
     if build.packages.keys() - with_binaries:
         yield "no-binary$", "Headers and kernel data belong to one architecture."
-    if any(build.packages[name].rpm_name.endswith(_DEVEL_NAMES) for name in with_binaries):
+    if any(_is_devel(build.packages[name]) for name in with_binaries):
         reason = "Tools that only build code bring their private libraries."
         yield "non-devel-file-in-devel-package", reason
-    if crossing := {parent(link.path) for link in build.links if _leads_to_sibling(build, link)}:
-        directories = "|".join(sorted(set(map(path_regex, crossing))))
+    crossing = set()
+    for link in build.links:
+        if _leads_to_sibling(build, link):
+            crossing.add(path_regex(parent(link.path)))
+    if crossing:
+        directories = "|".join(sorted(crossing))
         reason = "Some links lead into a required package, and rpmlint looks at one at a time."
         yield f"dangling-(relative-)?symlink ({directories})/", reason
 
 
 def _leads_to_sibling(build: Build, link: Entry) -> bool:
-    named = build.placements.get(posixpath.normpath(f"{parent(link.path)}/{link.target}"))
-    return named is not None and named.package != build.placements[link.path].package
+    owner = build.placements[link.path].package
+    named = posixpath.normpath(f"{parent(link.path)}/{link.target}")
+    if named not in build.placements:
+        return build.packages[owner].separate
+    return build.placements[named].package != owner

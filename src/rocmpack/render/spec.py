@@ -31,6 +31,7 @@ _RELATIONS = (
     "obsoletes",
     "conflicts",
 )
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
 _MANY = 12
 _WIDTH = 82  # after a tag's name
 _FIRST_DATE = 631_238_400  # rpm refuses a changelog from before 1990
@@ -58,25 +59,39 @@ class Section(NamedTuple):
 
 def rpm_files(plan: Plan, script: Script, rpms: Mapping[str, RpmPackage]) -> dict[str, str]:
     build = script.build
-    names = "".join([*build.placements, *(link.target for link in build.links)])
-    sources = list(enumerate(script.sources))
+    sections = []
+    for name, rpm in rpms.items():
+        sections.append(_section(plan, script, build.packages[name], rpm))
+    sources = ""
+    sums = []
+    for number, source in enumerate(script.sources):
+        sources += _tags(f"Source{number}", [source.address])
+        sums.append(f"{source.sha256}  %{{SOURCE{number}}}")
+    changelog = [_changelog_entry(plan, change) for change in build.changelog]
     spec = fill(
         "spec",
         recipe=plan.recipe,
         build=build,
         script=script,
-        has_raw_names=not names.isascii() and re.search("[\udc80-\udcff]", names),
+        has_raw_names=_has_raw_names(build),
         private_directories="|".join(_private_directories(plan, build)),
-        sections=[_section(plan, script, build.packages[name], rpms[name]) for name in rpms],
-        sources="".join(_tags(f"Source{number}", [source.address]) for number, source in sources),
-        sums="\n".join(f"{source.sha256}  %{{SOURCE{number}}}" for number, source in sources),
+        sections=sections,
+        sources=sources,
+        sums="\n".join(sums),
         checkpoint=script.division.checkpoint(*rpms),
         build_requires=_build_requires(script),
         # rpmlint wants no tabs, so here-documents lose theirs.
         steps=re.sub(r"^\t|^(cat > .* <<)-", r"\1", script.steps, flags=re.MULTILINE),
-        changelog="\n\n".join(_changelog_entry(plan, change) for change in build.changelog),
+        changelog="\n\n".join(changelog),
     )
     return {f"{build.pkgbase}.spec": spec, f"{build.pkgbase}.rpmlintrc": rpmlintrc(build)}
+
+
+def _has_raw_names(build: Build) -> bool:
+    """Whether a name or a link's target is not UTF-8."""
+    targets = [link.target for link in build.links]
+    names = "".join([*build.placements, *targets])
+    return not names.isascii() and _RAW_BYTE.search(names) is not None
 
 
 def _tags(name: str, values: Iterable[str]) -> str:
@@ -85,26 +100,30 @@ def _tags(name: str, values: Iterable[str]) -> str:
 
 def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> Section:
     build = script.build
-    relations = ""
-    for key in _RELATIONS:
-        entries = [_with_macros(build, key, entry) for entry in getattr(rpm, key)]
-        if key == "conflicts" and len(entries) > _MANY:
-            entries = rows(entries, ", ", _WIDTH)
-        if key == "supplements" and entries:
-            relations += (
-                "# dnf takes this one for kernels, unless a GPU's package is named or installed.\n"
-            )
-        relations += _tags(key.title(), entries)
     return Section(
         selector=_selector(build, package),
         summary=spec_text(_summary(plan, package)),
         description=_description(package),
         licence=spdx.conjunction(list(package.licences)),
-        relations=relations,
+        relations=_relations(build, rpm),
         runs_ldconfig=build.prefix == PREFIX and _concerns_ldconfig(plan, package),
         scripts=rpm.scripts.strip("\n"),
         files="\n".join(file_list(plan, script, package, rpm.config)),
     )
+
+
+def _relations(build: Build, rpm: RpmPackage) -> str:
+    text = ""
+    for key in _RELATIONS:
+        entries = [_with_macros(build, key, entry) for entry in getattr(rpm, key)]
+        if key == "conflicts" and len(entries) > _MANY:
+            entries = rows(entries, ", ", _WIDTH)
+        if key == "supplements" and entries:
+            text += (
+                "# dnf takes this one for kernels, unless a GPU's package is named or installed.\n"
+            )
+        text += _tags(key.title(), entries)
+    return text
 
 
 def _selector(build: Build, package: Package) -> str:
@@ -134,13 +153,15 @@ def _description(package: Package) -> str:
 def _with_macros(build: Build, key: str, entry: str) -> str:
     """The package's own name and version, as the macros that hold them."""
     name, operator, version, _ = Relation.parse(spec_text(entry))
-    if version == build.version.version:
+    release = build.version.version
+    if version == release:
         return f"{name} {operator} %{{version}}"
-    if version == f"{build.epoch}:{build.version.version}" and build.epoch:
+    if build.epoch and version == f"{build.epoch}:{release}":
         return f"{name} {operator} %{{epoch}}:%{{version}}"
     if version != str(build.version):
         return spec_text(entry)
-    if key == "requires" and any(name == sibling.rpm_name for sibling in build.packages.values()):
+    siblings = [package.rpm_name for package in build.packages.values()]
+    if key == "requires" and name in siblings:
         name += "%{?_isa}"
     name = re.sub(rf"^{re.escape(build.pkgbase)}(?=$|[-%])", "%{name}", name)
     epoch = "%{epoch}:" if build.epoch else ""
@@ -150,7 +171,8 @@ def _with_macros(build: Build, key: str, entry: str) -> str:
 def _concerns_ldconfig(plan: Plan, package: Package) -> bool:
     if package.kind == "runtime" or "/etc/ld.so.conf.d/" in "".join(package.paths):
         return True
-    return any(is_library(plan.tree.entries[path]) for path in package.paths if ".so" in path)
+    candidates = [path for path in package.paths if ".so" in path]
+    return any(is_library(plan.tree.entries[path]) for path in candidates)
 
 
 def _build_requires(script: Script) -> str:
@@ -170,11 +192,13 @@ def _private_directories(plan: Plan, build: Build) -> list[str]:
         return ["/"]
     public = set(plan.loader_directories)
     # A public library may lie elsewhere, behind a link.
-    reached = {
-        plan.tree.route(link.path).end for link in build.links if parent(link.path) in public
-    }
+    reached = set()
+    for link in build.links:
+        if parent(link.path) in public:
+            reached.add(plan.tree.route(link.path).end)
     libraries = {entry.path for entry in build.binaries if is_library(entry)}
-    mixed = with_ancestors(public | set(map(parent, libraries & reached)))
+    elsewhere = {parent(path) for path in libraries & reached}
+    mixed = with_ancestors(public | elsewhere)
 
     found = set()
     for path in libraries - reached:
@@ -182,18 +206,25 @@ def _private_directories(plan: Plan, build: Build) -> list[str]:
             found.add(path_regex(parent(path)) + "/")
         elif parent(path) not in public:
             found.add(path_regex(path) + "$")
+    return _widest(found)
+
+
+def _widest(expressions: set[str]) -> list[str]:
     widest: list[str] = []
-    for expression in sorted(found):
+    for expression in sorted(expressions):
         if not widest or not expression.startswith(widest[-1]):
             widest.append(expression)
     return widest
 
 
 def _changelog_entry(plan: Plan, change: Change) -> str:
-    date = time.strftime("%a %b %d %Y", time.gmtime(max(change.date, _FIRST_DATE)))
+    moment = time.gmtime(max(change.date, _FIRST_DATE))
+    date = time.strftime("%a %b %d %Y", moment)
+    author = plan.recipe.maintainer or "Unnamed maintainer"
     version = Version(plan.recipe.epoch, change.release, str(change.pkgrel))
-    lines = [f"* {date} {plan.recipe.maintainer or 'Unnamed maintainer'} - {version}"]
+    lines = [f"* {date} {author} - {version}"]
     for line in change.reason.split("\n"):
-        if item := printable(line.strip().removeprefix("- ")):
-            lines.append(f"- {item}")
+        item = line.strip().removeprefix("- ")
+        if item:
+            lines.append(f"- {printable(item)}")
     return "\n".join(map(spec_text, lines))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 from msgspec import structs
 
@@ -11,12 +10,13 @@ from rocmpack.plan.host import LICENCES
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.prefix import MODULEFILES
-from rocmpack.system.relations import Relation
-from rocmpack.tree.paths import PREFIX, installed, shown, within
+from rocmpack.system.relations import Relation, added
+from rocmpack.tree.paths import PREFIX, installed, parent, shown, within
 
 _LONGEST_NAME = 255  # bytes, on Linux
 _LONGEST_TARGET = 4095
 _HIGHEST_EPOCH = 2**31 - 1
+_ALLOWED_PLACES = (f"{PREFIX}/", f"{LICENCES}/", f"{MODULEFILES}/")
 
 _ARCH_LISTS = ("depends", "optdepends", "provides", "conflicts", "replaces")
 _ARCH_VERSION = r"(\d+:)?[^:-]+(-\d+(\.\d+)?)?"
@@ -46,26 +46,27 @@ def unbuildable_metadata(plan: Plan) -> Problems:
     recipe = plan.recipe
     if recipe.epoch > _HIGHEST_EPOCH:
         yield Problem("epoch", f"the epoch {recipe.epoch} is too high", "raise it by one at a time")
+    hint = f"change it in {recipe.path}; rocmpack explain unbuildable-metadata tells how"
     for package in plan.packages.values():
-        refused = {"makepkg": _refused_by_makepkg(package)} if recipe.builds("arch") else {}
+        refused = {}
+        if recipe.builds("arch"):
+            refused["makepkg"] = _refused_by_makepkg(package)
         if recipe.builds("rpm"):
             refused["rpmbuild"] = _refused_by_rpmbuild(package)
         for tool, items in refused.items():
             for key, item in items:
-                message = f"{tool} refuses {item!r} as {package.name}'s {key}"
-                hint = (
-                    f"change it in {recipe.path}; rocmpack explain unbuildable-metadata tells how"
-                )
-                yield Problem(item, message, hint)
+                yield Problem(item, f"{tool} refuses {item!r} as {package.name}'s {key}", hint)
 
 
 def _refused_by_makepkg(package: Package) -> Iterator[tuple[str, str]]:
     for key in _ARCH_LISTS:
-        for item in getattr(package.arch, key):
+        for item in added(getattr(package.arch, key)):
             version = Relation.parse(item).version
-            if version and not item.startswith("!") and not re.fullmatch(_ARCH_VERSION, version):
+            if version and not re.fullmatch(_ARCH_VERSION, version):
                 yield key, item
-    yield from (("backup", path) for path in package.arch.backup if path.startswith("//"))
+    for path in package.arch.backup:
+        if path.startswith("//"):
+            yield "backup", path
 
 
 def _refused_by_rpmbuild(package: Package) -> Iterator[tuple[str, str]]:
@@ -74,8 +75,8 @@ def _refused_by_rpmbuild(package: Package) -> Iterator[tuple[str, str]]:
     lists = structs.asdict(package.rpm)
     del lists["config"]
     for key, items in lists.items():
-        for item in items:
-            if not item.startswith("!") and not _is_rpm_relation(key, item):
+        for item in added(items):
+            if not _is_rpm_relation(key, item):
                 yield key, item
 
 
@@ -100,13 +101,18 @@ def _is_rpm_choice(text: str, outermost: str) -> bool:
 
     # Each innermost pair of brackets gives way to the name of its operator, in capitals.
     shape = re.sub(_RPM_OPERAND, operand, text)
-    while (found := re.search(r"\(([^()]*)\)", shape)) and (kind := _kind_of(found[1].split())):
-        shape = f"{shape[: found.start()]}{kind}{shape[found.end() :]}"
-    return text.endswith(")") and " " not in shape and bool(_kind_of([shape, outermost, "name"]))
+    while innermost := re.search(r"\(([^()]*)\)", shape):
+        kind = _kind_of(innermost[1].split())
+        if not kind:
+            return False
+        shape = shape.replace(innermost[0], kind)
+    return text.endswith(")") and _kind_of([shape, outermost, "name"]) != ""
 
 
 def _kind_of(words: list[str]) -> str:
-    operands, operators = set(words[::2]), words[1::2]
+    """The operator of one pair of brackets, or nothing if rpm refuses them."""
+    operands = set(words[::2])
+    operators = words[1::2]
     if len(words) % 2 == 0 or not operands <= _OPERANDS:
         return ""
     if not operators:
@@ -114,10 +120,13 @@ def _kind_of(words: list[str]) -> str:
     first, *later = operators
     may_repeat = first in ("and", "or", "with") and set(later) <= {first}
     has_else = first in ("if", "unless") and later == ["else"]
-    is_sound = first in _NEVER_HOLDS and (not later or may_repeat or has_else)
-    if not is_sound or operands & _NEVER_HOLDS[first]:
+    if later and not may_repeat and not has_else:
         return ""
-    return "AND" if first == "or" and operands & _NEVER_HOLDS["with"] else first.upper()
+    if first not in _NEVER_HOLDS or operands & _NEVER_HOLDS[first]:
+        return ""
+    if first == "or" and operands & _NEVER_HOLDS["with"]:  # which then cannot hold this either
+        return "AND"
+    return first.upper()
 
 
 @rule("unbuildable-path", "error", "recipe")
@@ -128,17 +137,31 @@ def unbuildable_path(plan: Plan) -> Problems:
     top of a package for itself.
     """
     hint = f"give it another name or target in {plan.recipe.path}"
-    typed = [file.path for file in plan.recipe.file] + [link.path for link in plan.recipe.link]
-    typed += [move.to for move in plan.recipe.move]
-    for path in filter(plan.placements.__contains__, map(installed, typed)):
-        if max(map(_bytes_in, path.split("/"))) > _LONGEST_NAME:
-            yield Problem(shown(path), f"{shown(path)} has a name that is too long", hint)
-        if _bytes_in(plan.placements[path].entry.target) > _LONGEST_TARGET:
-            yield Problem(shown(path), f"the target of {shown(path)} is too long", hint)
+    recipe = plan.recipe
+    typed = [file.path for file in recipe.file]
+    typed += [link.path for link in recipe.link]
+    typed += [move.to for move in recipe.move]
+    for path in map(installed, typed):
+        entry = plan.tree.get(path)
+        if not entry:
+            continue
+        subject = shown(path)
+        names = path.split("/")
+        if max(map(_bytes_in, names)) > _LONGEST_NAME:
+            yield Problem(subject, f"{subject} has a name that is too long", hint)
+        if _bytes_in(entry.target) > _LONGEST_TARGET:
+            yield Problem(subject, f"the target of {subject} is too long", hint)
+    for path in _hidden_at_the_top(plan):
+        yield Problem(shown(path), f"{shown(path)} is a hidden name at the top", hint)
+
+
+def _hidden_at_the_top(plan: Plan) -> Iterator[str]:
     for package in plan.packages.values():
-        for path in takewhile(lambda path: path < "//", package.paths):  # they are in order
-            if path.startswith("/.") and path.count("/") == 1:
-                yield Problem(shown(path), f"{shown(path)} is a hidden name at the top", hint)
+        for path in package.paths:
+            if path >= "/0":  # they are in order, and a dot comes first
+                break
+            if path.startswith("/.") and not parent(path):
+                yield path
 
 
 def _bytes_in(text: str) -> int:
@@ -154,16 +177,18 @@ def leaves_prefix(plan: Plan) -> Problems:
     """
     if not plan.recipe.prefix:
         return
+    hint = "give it a path in the prefix, or drop it with [[rule]]"
     for path, entry in plan.tree.entries.items():
-        is_allowed = any(within(path, place) for place in (PREFIX, LICENCES, MODULEFILES))
-        if entry.kind != "dir" and not is_allowed:
-            hint = "give it a path in the prefix, or drop it with [[rule]]"
+        if entry.kind != "dir" and not path.startswith(_ALLOWED_PLACES):
             yield Problem(shown(path), f"{shown(path)} is outside the prefix", hint)
-        rpath = entry.elf.runpath if entry.elf and entry.elf.runpath_tag == "rpath" else ()
-        for directory in rpath:
-            if within(directory, PREFIX):
-                message = f"{shown(path)} takes libraries from {directory} if they are there"
-                yield Problem(
-                    shown(path), message, "drop it, or waive this where no default ROCm is"
-                )
-                break
+        if entry.elf and entry.elf.runpath_tag == "rpath":
+            yield from _rpath_problems(shown(path), entry.elf.runpath)
+
+
+def _rpath_problems(binary: str, rpath: tuple[str, ...]) -> Problems:
+    hint = "drop it, or waive this where no default ROCm is installed"
+    for directory in rpath:
+        if within(directory, PREFIX):
+            message = f"{binary} takes libraries from {directory} if they are there"
+            yield Problem(binary, message, hint)
+            return
