@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from fcntl import fcntl
 from functools import cache
 from typing import IO, Any, NamedTuple
@@ -33,7 +33,6 @@ ZLIB, ZSTD = 0, 1
 MAX_PLAIN_SIZE = 8 << 30
 # As LLVM does it. The long window lets the code for similar GPUs share its bytes.
 ZSTD_LEVEL, ZSTD_WINDOW_LOG = 3, 27
-SHORT_WINDOW = 2 << 20  # the level's own; the long one is slow to set up, and no gain below this
 F_SETPIPE_SZ = 1031
 
 
@@ -184,6 +183,8 @@ class Filter:
         self.zstd = zstd
         with suppress(ImportError):
             self.zstd = importlib.import_module("compression.zstd")
+        # Starting the program costs more than packing a small bundle, so it gets many at once.
+        self.batch_size = 1 if self.zstd else 32
 
     def memory_for(self, head: bytes) -> int:
         """About how much it takes to rewrite the bundle that starts so."""
@@ -191,27 +192,34 @@ class Filter:
         window = min(packing.plain_size, 1 << ZSTD_WINDOW_LOG) if packing else 0
         return window + 8 * CHUNK
 
-    def apply(self, path: str, start: int) -> IO[bytes] | None:
-        """A scratch file with the new bundle. None if the old one is better kept."""
+    def apply(self, path: str, starts: list[int]) -> list[IO[bytes] | None]:
+        """For each of these bundles a scratch file with the new one, or None to keep the old."""
+        with tempfile.TemporaryDirectory(dir=self.directory) as work:
+            packings = {}
+            for start in starts:
+                name = f"{work}/{start}"
+                packings[name] = self._filter(path, start, name)
+            methods = {}
+            for name, packing in packings.items():
+                if packing and os.path.exists(name):
+                    methods[name] = packing.method
+            self._pack(methods)
+            return [self._stored(name, packing) for name, packing in packings.items()]
+
+    def _filter(self, path: str, start: int, name: str) -> Packing | None:
+        """Write the plain bundle to the file `name`, unless it has nothing to lose."""
         with open(path, "rb") as file:
             packing = parse_packing(os.pread(file.fileno(), PAGE, start))
             file.seek(start + packing.header.size if packing else start)
-            if not packing:
-                return self._filtered(file, read_table(file))
-            with self._unpacked(file, packing) as source:
+            with self._unpacked(file, packing) if packing else nullcontext(file) as source:
                 bundle = read_table(source)
-                if not 0 <= packing.plain_size - bundle.size <= PAGE:
+                if packing and not 0 <= packing.plain_size - bundle.size <= PAGE:
                     raise NotUnderstoodError("a compressed bundle disagrees with its header")
-                plain = self._filtered(source, bundle)
-        return plain and self._packed(plain, packing)
-
-    def _filtered(self, source: IO[bytes], bundle: Bundle) -> IO[bytes] | None:
-        kept = [code for code in bundle.objects if code.target in self.wanted]
-        if kept == bundle.objects:
-            return None
-        plain = self._scratch()
-        write_bundle(bundle, kept, source, plain)
-        return plain
+                kept = [code for code in bundle.objects if code.target in self.wanted]
+                if kept != bundle.objects:
+                    with open(name, "wb") as plain:
+                        write_bundle(bundle, kept, source, plain)
+        return packing
 
     @contextmanager
     def _unpacked(self, file: IO[bytes], packing: Packing) -> Iterator[IO[bytes]]:
@@ -221,7 +229,7 @@ class Filter:
             if packing.method == ZLIB:
                 yield self._inflated(file, packing.plain_size)
             else:
-                with self.zstd.open(file) if self.zstd else run_zstd(file, "-d") as source:
+                with self.zstd.open(file) if self.zstd else unpacked_by_program(file) as source:
                     yield source
         except damage as error:
             raise NotUnderstoodError(f"a compressed bundle is damaged ({error})") from error
@@ -237,39 +245,49 @@ class Filter:
         plain.seek(0)
         return plain
 
-    def _packed(self, plain: IO[bytes], packing: Packing) -> IO[bytes] | None:
-        packed = self._scratch()
-        packed.seek(packing.header.size)
-        plain_size = plain.seek(0, os.SEEK_END)
-        plain.seek(0)
-        digest = hashlib.md5(usedforsecurity=False)
-        for piece in pieces(plain, plain_size):
-            digest.update(piece)
-        plain.seek(0)
-        if packing.method == ZSTD and not self.zstd:
-            options = [f"-{ZSTD_LEVEL}", f"--stream-size={plain_size}", "--single-thread"]
-            if plain_size > SHORT_WINDOW:
-                options.append(f"--long={ZSTD_WINDOW_LOG}")
-            with run_zstd(plain, *options, "--no-check") as output:
-                shutil.copyfileobj(output, packed)
-        else:
-            stream = zlib.compressobj() if packing.method == ZLIB else self._compressor(plain_size)
-            packed.writelines(map(stream.compress, pieces(plain, plain_size)))
-            packed.write(stream.flush())
+    def _pack(self, methods: dict[str, int]) -> None:
+        """Write NAME.zst for each of these files."""
+        for_program = []
+        for name, method in methods.items():
+            if method == ZSTD and not self.zstd:
+                for_program.append(name)
+                continue
+            size = os.path.getsize(name)
+            stream = zlib.compressobj() if method == ZLIB else self._compressor(size)
+            with open(name, "rb") as plain, open(f"{name}.zst", "wb") as packed:
+                packed.writelines(map(stream.compress, pieces(plain, size)))
+                packed.write(stream.flush())
+        if for_program:
+            pack_by_program(for_program)
 
-        size = packed.tell()
+    def _stored(self, name: str, packing: Packing | None) -> IO[bytes] | None:
+        """The new bundle in the form that the old one had."""
+        if not os.path.exists(name):
+            return None
+        if not packing:
+            return open(name, "rb")
+        size = packing.header.size + os.path.getsize(f"{name}.zst")
+        if size > aligned(packing.size):  # it was compressed harder before
+            return None
+        plain_size = os.path.getsize(name)
+        digest = hashlib.md5(usedforsecurity=False)
+        with open(name, "rb") as plain:
+            for piece in pieces(plain, plain_size):
+                digest.update(piece)
+
         fields = (packing.version, packing.method, size, plain_size, digest.digest())
-        packed.seek(0)
-        packed.write(packing.header.pack(COMPRESSED_MAGIC, *fields))
-        # If it was compressed harder before, a little less code can take more room.
-        return packed if size <= aligned(packing.size) else None
+        stored = self._scratch()
+        stored.write(packing.header.pack(COMPRESSED_MAGIC, *fields))
+        with open(f"{name}.zst", "rb") as packed:
+            shutil.copyfileobj(packed, stored, CHUNK)
+        return stored
 
     def _compressor(self, size: int) -> Any:
         option = self.zstd.CompressionParameter
         options = {
             option.compression_level: ZSTD_LEVEL,
             option.window_log: ZSTD_WINDOW_LOG,
-            option.enable_long_distance_matching: size > SHORT_WINDOW,
+            option.enable_long_distance_matching: True,
         }
         compressor = self.zstd.ZstdCompressor(options=options)
         compressor.set_pledged_input_size(size)
@@ -280,17 +298,22 @@ class Filter:
 
 
 @contextmanager
-def run_zstd(source: IO[bytes], *options: str) -> Iterator[IO[bytes]]:
-    """The program's output for what follows in `source`."""
+def unpacked_by_program(source: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Its status says nothing, since it is broken off, or runs into the next bundle."""
     os.lseek(source.fileno(), source.tell(), os.SEEK_SET)  # Python may have moved only its buffer
-    with subprocess.Popen(
-        [*zstd_command(), *options], stdin=source, stdout=subprocess.PIPE
-    ) as zstd:
+    command = [*zstd_command(), "--decompress"]
+    # Half its time would go on page faults in its fresh window.
+    environment = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, env=environment) as zstd:
         assert zstd.stdout
         with suppress(OSError):
             fcntl(zstd.stdout, F_SETPIPE_SZ, CHUNK)
         yield zstd.stdout
-    if zstd.returncode and "-d" not in options:  # unpacking is broken off, or meets the next bundle
+
+
+def pack_by_program(names: list[str]) -> None:
+    options = [f"-{ZSTD_LEVEL}", f"--long={ZSTD_WINDOW_LOG}", "--single-thread", "--no-check"]
+    if subprocess.call([*zstd_command(), *options, *names]):
         raise NotUnderstoodError("zstd failed on a bundle")
 
 

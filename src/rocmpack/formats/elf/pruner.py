@@ -231,7 +231,10 @@ class Pruner:
         to_address = code.address - code.offset
         moved = {}
         is_changed = False
-        for start, end, new in self._filtered():
+        bundles = list(self.library.bundles())
+        filtered = self._filtered([start for start, _ in bundles])
+        for start, end in bundles:
+            new = next(filtered)
             alignment = math.gcd(start, PAGE)
             place = aligned(self.output.tell(), alignment)
             self.output.seek(place)
@@ -249,21 +252,23 @@ class Pruner:
             raise NotUnderstoodError("its GPU code no longer fits its section")
         return moved
 
-    def _filtered(self) -> Iterator[tuple[int, int, IO[bytes] | None]]:
-        """Each bundle's start, its end and what replaces it, from all the cores."""
-        running: deque[tuple[int, int, Future[IO[bytes] | None]]] = deque()
+    def _filtered(self, starts: list[int]) -> Iterator[IO[bytes] | None]:
+        """What replaces each of these bundles, from all the cores."""
+        running: deque[Future[list[IO[bytes] | None]]] = deque()
         memory: deque[int] = deque()
-        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_THREADS)) as pool:
-            for start, end in self.library.bundles():
-                memory.append(self.filter.memory_for(self.library.read(start, 32)))
+        step = self.filter.batch_size
+        cores = len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(min(cores, MAX_THREADS)) as pool:
+            for first in range(0, len(starts), step):
+                batch = starts[first : first + step]
+                heads = [self.library.read(start, 32) for start in batch]
+                memory.append(max(map(self.filter.memory_for, heads)))
                 while running and sum(memory) > MAX_MEMORY:
                     memory.popleft()
-                    first, last, job = running.popleft()
-                    yield first, last, job.result()
-                job = pool.submit(self.filter.apply, self.library.file.name, start)
-                running.append((start, end, job))
-            for start, end, job in running:
-                yield start, end, job.result()
+                    yield from running.popleft().result()
+                running.append(pool.submit(self.filter.apply, self.library.file.name, batch))
+            for job in running:
+                yield from job.result()
 
     def _segments(self, holder: Segment, table_at: int, table_end: int) -> Iterator[Segment]:
         for segment in self.library.segments:
