@@ -175,7 +175,7 @@ def _judged(contents: Contents) -> list[Kernels]:
 
 
 def _absent_gpu_packages(contents: Contents) -> list[str]:
-    """What a host package that is linted alone leaves its kernels to."""
+    """What a runtime package that is linted alone leaves its kernels to."""
     given = {package.name for package in contents.packages}
     suggested = {name for package in contents.packages for name in package.suggests}
     return sorted(name for name in suggested - given if gpus_in_name(name))
