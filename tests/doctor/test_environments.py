@@ -258,3 +258,13 @@ def test_progress_is_shown_for_a_large_venv(project, site):
         os.link(site / "rocm_sdk/__init__.py", site / f"big/{number}.py")
     assert "looked at 50," in project.run("doctor", "venv").stderr
     assert project.run("doctor", "venv", "--quiet").stderr == ""
+
+
+def test_damaged_files_of_a_package_are_not_checked(project, site):
+    module = library("", [HIP_7], rpath="$ORIGIN/../_rocm_sdk_core/lib")
+    install(site, "app", "1", {"app/ext.so": module, "app/tests/x.whl": ""})
+    whole = (site / "app/ext.so").read_bytes()
+    (site / "app/tests/cut.so").write_bytes(whole[:100])
+    report = of_venv(project)
+    assert report["findings"] == []
+    assert [line for line in report["unchecked"] if "cut.so" in line and "x.whl" in line]

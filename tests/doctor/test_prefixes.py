@@ -189,6 +189,13 @@ def pacman_has(root, name, version, depends, file):
     write(root, record, f"/var/lib/pacman/local/{name}-{version}")
 
 
+def test_package_that_was_left_in_the_prefix_of_its_release_is_named(project, own_prefix):
+    earlier = OWN.replace("6.1.0", "6.0.2")
+    pacman_has(own_prefix, "my-bin", "6.1.0-1", "glibc", f"{OWN[1:]}/lib/")
+    pacman_has(own_prefix, "my-gfx110x-bin", "6.0.2-1", "my-bin>=6.0.2", f"{earlier[1:]}/lib/")
+    assert verdicts(diagnosis(project)) == {("error", "half-upgraded", "my-gfx110x-bin")}
+
+
 @pytest.mark.parametrize(("host", "is_half"), [("1:10.2.0-1", True), ("1:10.1.0-3", False)])
 def test_separate_packages_must_be_of_one_release(project, root, host, is_half):
     pacman_has(root, "my-bin", host, "glibc", f"opt/rocm/lib/{HIP}")

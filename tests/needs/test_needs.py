@@ -315,6 +315,25 @@ def test_no_need_is_said_only_of_a_wheel_that_was_understood(project, files, nee
     assert ("no need" in project.run("needs", name).stdout) == (needs_rocm is False)
 
 
+def test_list_in_a_directory_is_said_to_be_unread(project):
+    write(project.root, {"/app/app.py": "import torch", "/app/requirements.txt": "torch"})
+    assert needs(project, "app")["unread"] == ["requirements.txt"]
+    assert "whether it needs ROCm is not known" in project.refused("init", "a-bin", "--for", "app")
+
+
+def test_script_alone_is_read(project):
+    (project.root / "one.py").write_text("import ctypes\nctypes.CDLL('libamdhip64.so')")
+    assert list(needs(project, "one.py")["needs"]) == [("opens", "libamdhip64.so")]
+
+
+def test_link_into_a_store_is_followed_but_not_one_to_rocm(project, gcc):
+    (project.root / "app").mkdir()
+    for name, links in {"ext.so": ["libamdhip64.so.6"], "libamdhip64.so.6": []}.items():
+        (project.root / name).write_bytes(library(name, links).data)
+        (project.root / "app" / name).symlink_to(f"../{name}")
+    assert list(needs(project, "app")["needs"]) == [("links", "libamdhip64.so.6")]
+
+
 @pytest.mark.standin
 @pytest.mark.parametrize(
     ("package", "library"),

@@ -144,8 +144,9 @@ def _of_its_parts(loading: Loading) -> Iterator[str]:
         yield f"the packages in {name} that neither name nor link ROCm"
     if loading.left_to_others:
         yield f"{some(loading.left_to_others)}, which {name} has from other packages"
-    if application.unread and application.from_profiles_only:
-        yield f"{some(application.unread)}, which {name} draws in"
+    if application.unread:
+        verb = "draws in" if application.from_profiles_only else "has"
+        yield f"what is in {some(application.unread)}, which {name} {verb}"
     uses_kpack = any(binary.elf.kpack_paths for binary in application.binaries)
     if uses_kpack and not loading.placed.is_installed:
         yield f"the kpack archives of {name}, as it is not installed"

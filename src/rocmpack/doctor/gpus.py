@@ -50,7 +50,7 @@ def _from_a_kernel(machine: Machine) -> tuple[list[Device], str]:
     devices = list(_devices_of(machine))
     if devices and machine.root:
         return devices, "the root's kernel"
-    host = Machine(Path("/"))
+    host = Machine(Path("/"), {})
     devices = list(_devices_of(host))
     return devices, "the host's kernel" if devices else ""
 

@@ -32,7 +32,7 @@ class Own(NamedTuple):
 
 @cache
 def _host() -> tuple[Machine, Loader]:
-    host = Machine(Path("/"))
+    host = Machine(Path("/"), {})
     return host, Loader(host, listed_directories(host))
 
 

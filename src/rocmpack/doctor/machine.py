@@ -50,7 +50,7 @@ class Machine(Tree):
     """`entries` holds what was loaded on purpose. Any other path is looked up on disk."""
 
     def __init__(
-        self, root: Path, environment: Mapping[str, str] = {}, progress: Progress | None = None
+        self, root: Path, environment: Mapping[str, str], progress: Progress | None = None
     ) -> None:
         self._loaded: dict[str, Entry] = {}
         super().__init__(self._loaded)

@@ -86,13 +86,16 @@ def left_behind(installation: Installation) -> Iterator[tuple[str, str]]:
     """Each Arch package of another release than the sibling that it needs, with that sibling."""
     if installation.layout != "prefix":
         return
-    records = _pacman_records(installation.tree)
+    machine = installation.tree
+    records = _pacman_records(machine)
     for record in records.values():
-        for name in _siblings(record, installation.tree):
+        for name in _siblings(record, machine):
             sibling = records.get(name, record)
             if sibling.version == record.version:
                 continue
-            if _has_files_in(installation, record) and _has_files_in(installation, sibling):
+            prefix = installation.prefix
+            earlier = prefix.replace(sibling.version, record.version)  # if it has {version}
+            if _has_files_in(prefix, sibling, machine) and _has_files_in(earlier, record, machine):
                 yield str(record), str(sibling)
 
 
@@ -129,9 +132,9 @@ def _siblings(record: _Record, machine: Machine) -> Iterator[str]:
             yield name
 
 
-def _has_files_in(installation: Installation, record: _Record) -> bool:
-    files = installation.tree.bytes_at(f"{record.directory}/files", _MAX_FILE_LIST)
-    relative = installation.prefix.lstrip("/")
+def _has_files_in(prefix: str, record: _Record, machine: Machine) -> bool:
+    files = machine.bytes_at(f"{record.directory}/files", _MAX_FILE_LIST)
+    relative = prefix.lstrip("/")
     return os.fsencode(f"\n{relative}/") in files
 
 

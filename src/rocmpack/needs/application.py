@@ -1,25 +1,24 @@
 """What an application needs from ROCm: ELF facts, strings and scripts, then its profile."""
 
-import fnmatch
 import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rocmpack.data import load
 from rocmpack.formats import python
 from rocmpack.formats.directory import Progress
 from rocmpack.messages import RocmpackError
 from rocmpack.needs import lists
 from rocmpack.needs.files import OWN_LINKER, AppBinary, Files, bundled_names, is_wheel
+from rocmpack.needs.profiles import has_profile, matching_profiles
+from rocmpack.needs.profiles import profiles as profiles
 from rocmpack.needs.scripts import Script
 from rocmpack.recipe.schema import Wanted
-from rocmpack.system.rocm import hip_major, is_rocm_name, rocm_library, rocm_major
+from rocmpack.system.rocm import hip_major, hip_soname, is_rocm_name, rocm_library, rocm_major
 from rocmpack.tree.entry import library_stem
 from rocmpack.tree.paths import basename
 from rocmpack.tree.patterns import matches_any
@@ -32,6 +31,7 @@ _OPENCL_DRIVER = "libamdocl64.so"
 _BITCODE = "amdgcn/bitcode"
 _GPU_CODE = (".hip", ".hsaco", ".co", ".kpack")
 _ARCHIVES = (".zip", ".jar", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst", ".deb", ".rpm")
+_LISTS = ("requirements*.txt", "uv.lock", "Pipfile.lock", "pyproject.toml", "environment.y*ml")
 
 _NUMBER = re.compile(r"\d+(?:[._-]\d+)*")
 _RELEASE_TAG = re.compile(r"(?:rocm|hip)[-_]?v?(\d+(?:[._-]\d+)*)", re.IGNORECASE)
@@ -69,6 +69,31 @@ class Application(Struct, frozen=True):
         return None if self.unread or self.from_profiles_only else False
 
     @property
+    def verdict(self) -> str:
+        if self.needs:
+            return self._built_for()
+        if self.unexplained:
+            return "needs ROCm; which of its libraries is not known"
+        if self.needs_rocm:
+            return "needs ROCm, and brings its own"
+        if self.unread:
+            return "whether it needs ROCm is not known"
+        if self.from_profiles_only:
+            return "none of its packages is known to need ROCm"
+        return "no need of ROCm was found"
+
+    def _built_for(self) -> str:
+        major = self.major
+        if major and hip_major(major) != major:
+            return f"built for ROCm {major}, whose HIP is {hip_soname(major)}"
+        if major:
+            return f"built for ROCm {major}"
+        if self.majors:
+            listed = " and ".join(map(str, self.majors))
+            return f"has backends for ROCm {listed}"
+        return "its ROCm major is unknown"
+
+    @property
     def majors(self) -> list[int]:
         """Each major of ROCm that it can run on, as far as that is known."""
         if self.major:
@@ -95,20 +120,19 @@ def read_application(
     """`is_quick` passes over the packages of an environment that show no sign of ROCm."""
     if path.suffix.lower() in lists.SUFFIXES and not path.is_dir():
         return _from_list(path)
-    return _from_files(path, Files(path, _has_profile if is_quick else None, progress))
+    return _from_files(path, Files(path, has_profile if is_quick else None, progress))
 
 
 def wanted_by(applications: Sequence[Application]) -> Wanted:
     """What to keep for them."""
-    names = ", ".join(application.name for application in applications)
     for application in applications:
         if application.unexplained and not application.needs:
-            message = f"{application.name} needs ROCm, and which of its libraries is not known"
+            message = f"{application.name}: {application.verdict}"
             raise RocmpackError(message, "give its wheels or its venv")
     libraries = _named(applications, "links", "opens", "tries")
     if not libraries:
-        hint = "check with rocmpack needs, or leave out --for"
-        raise RocmpackError(f"no need of ROCm was found in {names}", hint)
+        verdicts = [f"{application.name}: {application.verdict}" for application in applications]
+        raise RocmpackError("; ".join(verdicts), "check with rocmpack needs, or leave out --for")
     bare_names = {f"{library_stem(name)}.so" for name in libraries}
     data = _named(applications, "data")
     paths = {_BITCODE if path.startswith(_BITCODE) else path for path in data}
@@ -173,7 +197,7 @@ def _from_files(path: Path, files: Files) -> Application:
         major=major,
         profiles=matched,
         unexplained=[] if clues else signs,
-        unread=files.foreign + [file for file in files.others if file.endswith(_ARCHIVES)],
+        unread=files.unread + list(filter(_may_hide_needs, files.others)),
         binaries=binaries,
         scripts=files.scripts,
         backends=backends,
@@ -183,20 +207,15 @@ def _from_files(path: Path, files: Files) -> Application:
     )
 
 
+def _may_hide_needs(file: str) -> bool:
+    is_list = "/" not in file and matches_any(file, _LISTS)
+    return is_list or file.endswith(_ARCHIVES)
+
+
 def _packages_of(path: Path, files: Files) -> list[str]:
     versions = python.installed(files.site or path) if path.is_dir() else {}
     packages = [lists.as_package(name, version) for name, version in versions.items()]
     return list(filter(None, [lists.wheel_package(path.name), *packages]))
-
-
-def _has_profile(file: str) -> bool:
-    return _files_of_profiles().match(file) is not None
-
-
-@cache
-def _files_of_profiles() -> re.Pattern[str]:
-    globs = [glob for profile in profiles().values() for glob in profile.files]
-    return re.compile("|".join(map(fnmatch.translate, globs)))
 
 
 def _clues_in_scripts(scripts: Iterable[Script]) -> Iterator[Need]:
@@ -314,28 +333,3 @@ def linked_major(binary: AppBinary) -> int | None:
     """The major of ROCm that the sonames that it links belong to, if they tell."""
     majors = filter(None, map(rocm_major, binary.rocm_links))
     return max(majors, default=None)
-
-
-class Profile(Struct, frozen=True, forbid_unknown_fields=True):
-    packages: tuple[str, ...]
-    files: tuple[str, ...]
-    remark: str = ""
-    links: tuple[str, ...] = ()
-    opens: tuple[str, ...] = ()
-    data: tuple[str, ...] = ()
-    may_open: tuple[str, ...] = ()
-    opens_on_hip: dict[str, tuple[str, ...]] = {}
-
-
-@cache
-def profiles() -> dict[str, Profile]:
-    return load("profiles", dict[str, Profile])
-
-
-def matching_profiles(packages: Collection[str], files: Collection[str]) -> list[str]:
-    matched = []
-    for name, profile in profiles().items():
-        has_package = any(matches_any(package, profile.packages) for package in packages)
-        if has_package or any(matches_any(file, profile.files) for file in files):
-            matched.append(name)
-    return matched

@@ -23,7 +23,7 @@ from rocmpack.messages import DamagedError, RocmpackError
 from rocmpack.needs.scripts import MAX_SCRIPT_BYTES, Script, read_script
 from rocmpack.system.rocm import is_rocm_name
 from rocmpack.tree.entry import Elf
-from rocmpack.tree.paths import basename
+from rocmpack.tree.paths import basename, within
 
 OWN_LINKER = "lld is a generic driver"  # a message of lld's, in whatever has that built in
 _ROCM_SYMBOL = re.compile(r"_*(hip[A-Za-z]|nccl|roc[a-z]|hsa_|miopen|amd_comgr_|rsmi_|amdsmi_)")
@@ -75,7 +75,7 @@ class Files:
         self.binaries: list[AppBinary] = []
         self.scripts: list[Script] = []
         self.others: list[str] = []  # but for headers and the like
-        self.foreign: list[str] = []  # binaries for other systems
+        self.unread: list[str] = []  # binaries for other systems, and damaged files
         self.requirements: list[str] = []  # of wheels that are not installed
         self.top = path.resolve() if path.is_dir() else path.resolve().parent
         self.site = python.site_packages(self.top) if path.is_dir() else None
@@ -87,7 +87,7 @@ class Files:
             self._read_wheel(str(path))
         else:
             self._read_file(str(path), path.resolve().name)
-        if not (path.is_dir() or is_wheel(path) or self.binaries):
+        if not (path.is_dir() or is_wheel(path) or self.binaries or self.scripts):
             hint = "give a wheel, a directory, an x86-64 binary, or a list such as requirements.txt"
             raise RocmpackError(f"{path} is nothing that rocmpack can read needs from", hint)
 
@@ -134,12 +134,24 @@ class Files:
 
     def _read_all(self, files: Iterable[str]) -> None:
         for file in sorted(filter(os.path.isfile, files)):
-            if file.lower().endswith(".whl"):
-                self._read_wheel(file)
-            elif file.endswith(_KERNEL_DATA) or os.path.islink(file):
-                self.others.append(self._name_of(file))
-            else:
-                self._read_file(file, self._name_of(file))
+            name = self._name_of(file)
+            try:
+                if file.lower().endswith(".whl"):
+                    self._read_wheel(file)
+                elif file.endswith(_KERNEL_DATA) or self._is_mere_link(file):
+                    self.others.append(name)
+                else:
+                    self._read_file(file, name)
+            except (RocmpackError, PermissionError):  # packages have such files for their tests
+                self.unread.append(name)
+
+    def _is_mere_link(self, file: str) -> bool:
+        """uv and Nix can make every file of an environment a link into their store."""
+        if not os.path.islink(file):
+            return False
+        if within(os.path.realpath(file), str(self.top)):
+            return True
+        return self.site is None and is_rocm_name(basename(file))
 
     def _read_file(self, file: str, name: str) -> None:
         with open(file, "rb") as opened:
@@ -177,7 +189,7 @@ class Files:
             stated = re.findall(r"^Requires-Dist: *(.*)", headers, re.MULTILINE)
             self.requirements += (line.strip() for line in stated if "extra ==" not in line)
         elif head.startswith((b"\x7fELF", b"MZ")) and not name.endswith(_KERNEL_DATA):
-            self.foreign.append(name)
+            self.unread.append(name)
 
 
 def is_wheel(path: Path) -> bool:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from rocmpack.gpu.kernels import bundled_targets
 from rocmpack.gpu.targets import in_order
 from rocmpack.messages import printable, some
-from rocmpack.needs.application import Application, profiles
-from rocmpack.system.rocm import hip_major, hip_soname
+from rocmpack.needs.application import Application
+from rocmpack.needs.profiles import profiles
+from rocmpack.system.rocm import hip_soname
 from rocmpack.tree.paths import basename
 
 _WIDTH = 96
@@ -22,7 +23,7 @@ _TITLES = {
 
 
 def describe(application: Application) -> Iterator[str]:
-    lines = [f"{application.name}: {_verdict(application)}"]
+    lines = [f"{application.name}: {application.verdict}"]
     lines += _sources(application)
     lines += _needs(application)
     for targets, names in _binaries_by_targets(application).items():
@@ -56,31 +57,6 @@ def as_data(application: Application) -> dict[str, object]:
 def wrapped(names: Iterable[str], indent: str) -> list[str]:
     lines = textwrap.wrap(", ".join(names), _WIDTH, break_on_hyphens=False, break_long_words=False)
     return [indent + line for line in lines]
-
-
-def _verdict(application: Application) -> str:
-    major = application.major
-    if not application.needs:
-        return _without_needs(application)
-    if major and hip_major(major) != major:
-        return f"built for ROCm {major}, whose HIP is {hip_soname(major)}"
-    if major:
-        return f"built for ROCm {major}"
-    if application.majors:
-        return f"has backends for ROCm {' and '.join(map(str, application.majors))}"
-    return "its ROCm major is unknown"
-
-
-def _without_needs(application: Application) -> str:
-    if application.unexplained:
-        return "needs ROCm; which of its libraries is not known"
-    if application.needs_rocm:
-        return "needs ROCm, and brings its own"
-    if application.unread:
-        return "whether it needs ROCm is not known"
-    if application.from_profiles_only:
-        return "none of its packages is known to need ROCm"
-    return "no need of ROCm was found"
 
 
 def _sources(application: Application) -> Iterator[str]:
