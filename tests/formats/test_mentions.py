@@ -86,7 +86,7 @@ def test_header_names_what_it_includes_outside_comments():
     ("path", "text"),
     [
         (CONFIG, "find_dependency(a)\nset(b /c/d)\n"),
-        (PC, "prefix=/a/b\nRequires: c\n"),
+        (PC, "libdir=/a/b\nRequires: c\n"),
         (HEADER, "#include <a.h>\n"),
     ],
 )

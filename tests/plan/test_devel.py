@@ -151,6 +151,10 @@ def test_dropping_what_only_some_builds_need_is_a_warning(project):
     [
         (pc("x", STAGE), pc("x", "/opt/rocm")),
         (pc("x", f"{STAGE}/lib"), pc("x", "/opt/rocm")),
+        (pc("x", ' "/__w/x/y"'), pc("x", ' "/opt/rocm"')),
+        (pc("x", "/__w/b", "a=/__w/b/lib"), pc("x", "/opt/rocm", "a=/opt/rocm/lib")),
+        (pc("x", "/", "exec_prefix=/usr"), pc("x", "/opt/rocm", "exec_prefix=/usr")),
+        (pc("x", "/b/c", "exec_prefix=/b/c"), pc("x", "/opt/rocm", "exec_prefix=/opt/rocm")),
         (pc("x", "/__w/build"), pc("x", "/opt/rocm")),
         (pc("x", "/usr/local", "a=/usr/local/a"), pc("x", "/opt/rocm", "a=/usr/local/a")),
         (pc("x", "/opt/rocm-6.0.0"), pc("x", "/opt/rocm")),
@@ -168,6 +172,36 @@ def test_build_prefix_is_rewritten_where_that_is_certain(project, written, expec
     [(path, text)] = expected.items()
     assert project.staged("--devel")[path].decode() == text
     assert project.findings() == set()
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (pc("x", "/b/out", "a=/b/outside/c"), pc("x", "/opt/rocm", "a=/b/outside/c")),
+        (pc("x", "/opt/my rocm/x"), pc("x", "/opt/my rocm/x")),
+        (config("x", more=f"set(A /x{'/a' * 20000})"),) * 2,
+    ],
+    ids=["longer name", "space", "endless"],
+)
+def test_path_that_only_looks_like_a_build_prefix_is_named_and_left(project, written, expected):
+    project.bump_tarball(component("rocx") | written)
+    [(path, text)] = expected.items()
+    assert project.staged("--devel")[path].decode() == text
+    assert ("build-host-path", path) in project.findings()
+
+
+def test_pc_file_in_debians_directory_gets_the_prefix(project):
+    path = "lib/x86_64-linux-gnu/pkgconfig/e.pc"
+    project.bump_tarball({path: f"prefix={STAGE}\n", "share/a": ""})
+    assert project.staged("--devel")[path] == b"prefix=/opt/rocm\n"
+
+
+def test_prefix_of_its_own_is_written_in_every_branch_and_in_no_other_name(project):
+    text = "if(EXISTS {0}/lib)\nset(R {0})\nendif()\nset(E /opt/rocm-extras/x)"
+    files = component("rocx") | config("x", more=text.format("/opt/rocm"))
+    project.bump_tarball(files, top='prefix = "/opt/sw/r"')
+    [(path, expected)] = config("x", more=text.format("/opt/sw/r")).items()
+    assert project.staged("--devel")[f"/opt/sw/r/{path}"].decode() == expected
 
 
 def test_prefix_of_its_own_is_written_for_every_name_of_the_usual_one(project):

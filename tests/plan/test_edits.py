@@ -150,6 +150,12 @@ def test_scripts_start_although_they_were_saved_on_windows(project):
         assert run(project.base / "root/opt/rocm/bin" / name).stdout == f"{name}\n"
 
 
+def test_script_with_a_binary_tail_keeps_its_bytes(project):
+    script = b"#!/bin/sh\r\nexit\r\n\0\r\n"
+    project.bump({"bin/unpack": executable(script)})
+    assert project.staged()["bin/unpack"] == script
+
+
 def test_profile_keeps_a_users_rocm_path_and_extends_path_once(project):
     top = 'add_to_path = ["lib/llvm/bin", "absent"]'
     project.bump({"bin/a": "", "lib/llvm/bin/b": ""}, top=top)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rpmkit import executable, library, link, program
+from rpmkit import Rpm, executable, library, link, program, publish
 from support.plans import declared
 from support.project import FORMATS, LICENCE, Project
 from tarkit import Tarball
@@ -144,3 +144,17 @@ def test_work_of_install_scripts_is_owned_files(project):
     assert b"export ROCM_PATH=/opt/rocm\n" in tree["/etc/profile.d/trial-bin.sh"]
     assert "/etc/ld.so.conf.d/amd.conf" not in tree
     assert " /usr/share/libdrm/amdgpu.ids\n" in (project.out / "trial-bin.spec").read_text()
+
+
+def test_add_ons_links_lead_into_its_own_prefix_or_rocms(project):
+    links = {"share/own": link("/opt/extras/share/data"), "share/rocms": link("/opt/rocm-6.1.0/a")}
+    add_on = Rpm("extra", links | {"share/data": ""}, version="2", prefix="/opt/extras")
+    publish(project.mirror / "rocm/extra", [add_on])
+    source = 'name = "extra"\nurl = "https://repo.radeon.com/rocm/extra"\nrpms = ["extra"]'
+    project.publish(Rpm("part", LICENCE | {"a": ""}))
+    project.write_recipe(["part"], tables=f"[[source]]\n{source}\nunsigned = true")
+    recipe = project.recipe_file.read_text()
+    project.recipe_file.write_text(recipe.replace("\n[source]", "\n[[source]]"))
+    project.run("bump", "6.1")
+    tree = project.staged()
+    assert (tree["share/own"], tree["share/rocms"]) == ("-> data", "-> ../a")

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 
 from rocmpack.tree.entry import UNSURE, Mentions
-from rocmpack.tree.paths import basename, parent
+from rocmpack.tree.paths import PREFIX, basename, parent
 
 HERE = "\1"  # stands for the file's directory, so that what it names is known in any prefix
 UNKNOWN = "\2"
 ABSOLUTE_PATH = re.compile(
-    r"(?:(?<=-[IL])|(?<![^\s;:,=]))/[\w.+-]++/[\w./+-]++(?![^\s;:,>\"])", re.ASCII
+    r"(?:(?<=-[IL])|(?<![^\s;:,=\"]))/[\w.+-]++/[\w./+-]++(?![^\s;:,>\"])", re.ASCII
 )
 
 _TOKEN = re.compile(
@@ -92,6 +92,9 @@ class _Script:
             self._variables["PACKAGE_PREFIX_DIR"] = prefix
 
     def follow(self, command: str, written: list[str]) -> None:
+        paths = ABSOLUTE_PATH.findall(" ".join(written))
+        # A prefix of its own must be written in every branch.
+        self.paths.update(path for path in paths if path.startswith(PREFIX))
         if command in _BLOCKS:
             self._branches.append(self._is_entered(command, written))
             self._earlier.append(set())
@@ -106,7 +109,7 @@ class _Script:
             self._assign(command, arguments)
             self._note(command, arguments)
             if command != "message":
-                self.paths.update(ABSOLUTE_PATH.findall(" ".join(written)))
+                self.paths.update(paths)
 
     def _is_entered(self, command: str, condition: list[str]) -> _Truth:
         """What is only used if it exists is as good as not used."""

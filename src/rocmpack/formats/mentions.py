@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from rocmpack.formats.cmake import ABSOLUTE_PATH, HERE, UNKNOWN, expanded, from_here, read_cmake
+from rocmpack.system.building import PC_PREFIX
 from rocmpack.tree.entry import UNSURE, Mentions
 from rocmpack.tree.paths import basename
 
@@ -14,7 +15,6 @@ _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(r"\n[ \t]*+#[ \t]*+(include|ifndef|ifdef|if|endif|define)\b(.*)")
 _INCLUDED = re.compile(r'\s*[<"]([\w./+-]+\.\w+)[>"]')
 _PC_LINE = re.compile(r"^[ \t]*+([\w.]++)[ \t]*+([=:])([^#\n]*)", re.MULTILINE)
-_PC_PREFIX = re.compile(r"^prefix=/[\w./+-]*", re.MULTILINE | re.ASCII)
 _PC_VERSION = re.compile(r"[<>=!]++\s*+[^\s,]*")
 _LONGEST_DIRECTORY = 512
 
@@ -66,14 +66,17 @@ def _read_header(path: str, text: str) -> Mentions:
 def _read_pc(path: str, text: str) -> Mentions:
     variables = {"pcfiledir": HERE}
     fields: dict[str, str] = defaultdict(str)
-    paths = set(_PC_PREFIX.findall(text))
-    for name, sign, written in _PC_LINE.findall(text):
+    paths = set()
+    for line in _PC_LINE.finditer(text):
+        name, sign, written = line.groups()
         value = expanded(written.strip(), variables)
         if sign == "=":
             variables[name] = value
         else:
             fields[name.lower()] = value
-        if sign == "=" or name.lower() in ("cflags", "libs"):
+        if stated := PC_PREFIX.match(text, line.start()):
+            paths.add(stated[0])
+        elif sign == "=" or name.lower() in ("cflags", "libs"):
             paths.update(ABSOLUTE_PATH.findall(written))
 
     flags = fields["cflags"] + " " + fields["libs"]

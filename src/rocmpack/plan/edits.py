@@ -17,7 +17,12 @@ from rocmpack.plan.draft import Draft
 from rocmpack.plan.slim import is_left_whole, pruned_entry
 from rocmpack.plan.uses import build_files_in
 from rocmpack.recipe.schema import in_force
-from rocmpack.system.building import corrections, usual_prefixes_in, with_path_replaced
+from rocmpack.system.building import (
+    corrections,
+    lookalikes_in,
+    usual_prefixes_in,
+    with_path_replaced,
+)
 from rocmpack.system.distros import distros
 from rocmpack.tree.entry import Entry, interpreter_of
 from rocmpack.tree.paths import PREFIX, installed, shown, within
@@ -153,8 +158,7 @@ def _mend_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
     for file in _with_paths(draft, unread):
         for correction in corrections(file, draft.tree).items():
             files[correction].append(file.path)
-    # A text comes after any that starts with it, which may then have been the only one.
-    for old, new in sorted(files, reverse=True):
+    for old, new in sorted(files, key=_turn, reverse=True):
         holders = []
         for path in files[old, new]:
             file = draft.entries[path]
@@ -166,10 +170,17 @@ def _mend_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
             yield ReplaceText(tuple(holders), old, new)
 
 
+def _turn(correction: tuple[str, str]) -> tuple[bool, str, str]:
+    """A path comes before a shorter one that it starts with, and whole lines come last."""
+    old, new = correction
+    return old.startswith("/"), old, new
+
+
 def _relocate_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
     """The plan stays under /opt/rocm, so the facts do too."""
     if not draft.recipe.prefix:
         return
+    prefix = draft.recipe.prefix_at(draft.release)
     files = defaultdict(list)
     for file in _with_paths(draft, unread):
         for root in usual_prefixes_in(file):
@@ -180,8 +191,18 @@ def _relocate_paths(draft: Draft, unread: set[str]) -> Iterator[ReplaceText]:
             yield ReplaceText(tuple(files[root]), root, PREFIX)
     holders = set(chain(*files.values()))
     if holders:
-        prefix = draft.recipe.prefix_at(draft.release)
         yield ReplaceText(tuple(sorted(holders)), PREFIX, prefix)
+        yield from _restore_lookalikes(draft, sorted(holders), prefix)
+
+
+def _restore_lookalikes(draft: Draft, paths: list[str], prefix: str) -> Iterator[ReplaceText]:
+    """Their start was replaced along with the prefix."""
+    files = defaultdict(list)
+    for path in paths:
+        for lookalike in lookalikes_in(draft.entries[path]):
+            files[lookalike].append(path)
+    for lookalike in sorted(files, reverse=True):
+        yield ReplaceText(tuple(files[lookalike]), lookalike.replace(PREFIX, prefix), lookalike)
 
 
 def _with_paths(draft: Draft, unread: set[str]) -> Iterator[Entry]:

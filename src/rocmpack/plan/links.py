@@ -26,7 +26,14 @@ def retarget_links(draft: Draft, unpacked: Unpacked, prefix: str) -> None:
     links = {}
     for path, entry in unpacked.before_moves.items():
         if entry.kind == "link":
-            links[path] = structs.replace(entry, target=_relocated_target(entry, prefix))
+            archive = unpacked.placements[moved(path, unpacked.moves)].archive
+            source = draft.lock.pins.source_of(archive)
+            # An add-on's may lead into its own prefix, or into ROCm's.
+            own = source.prefix if source.name and not source.is_bare_tree else prefix
+            target = _relocated_target(entry, own)
+            if own != prefix:
+                target = moved(target, [(prefix, PREFIX)])
+            links[path] = structs.replace(entry, target=target)
     before = Tree(unpacked.before_moves | links)
     for old_path, link in links.items():
         path = moved(old_path, unpacked.moves)

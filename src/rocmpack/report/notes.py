@@ -84,13 +84,15 @@ def _dropped_additions(plan: Plan) -> set[str]:
 def _bundled_headers(plan: Plan) -> list[str]:
     """They come first in every build that has ROCm's include directory."""
     bundled = []
+    packaged = {library_stem(basename(path)) for path in plan.uses.library_names}
     root = plan.tree.route(f"{PREFIX}/include").end
     for name in plan.tree.names_in(root):
         path = f"{root}/{name}"
         as_library = f"lib{name.partition('.')[0]}.so"
         is_own = is_rocms_own(as_library) or matches_any(name, libraries().other_headers)
         is_directory = plan.tree.entries[path].kind == "dir"
-        if not is_own and (is_directory or shadows_system(as_library)):
+        is_foreign = is_directory and library_stem(as_library) not in packaged
+        if not is_own and (is_foreign or shadows_system(as_library)):
             bundled.append(path)
     return bundled
 

@@ -12,7 +12,10 @@ from rocmpack.tree.entry import UNSURE, Entry, Mentions
 from rocmpack.tree.paths import PREFIX, basename, parent, within
 from rocmpack.tree.tree import Tree
 
-_STATED = "prefix="
+PC_PREFIX = re.compile(r'prefix *= *"?(/[\w./+-]*)"? *\r?\n', re.ASCII)
+
+_PC_HOME = re.compile(r"(.*)/(?:lib|lib64|share)(?:/[^/]+-linux-gnu)?/pkgconfig/[^/]+")
+_MOST_NAMES = 40
 _CONFIG = re.compile(r"(.+?)(?:Config|-config)\.cmake|Find(.+)\.cmake")
 # What `find_package` and pkg-config reach, given the prefix alone.
 _SEARCHED = re.compile(r"/(?:include|(?:lib|lib64|share)/(?:[^/]+/)?(?:cmake|pkgconfig))/")
@@ -94,18 +97,35 @@ def one_distros_paths(file: Entry) -> list[str]:
 
 def corrections(file: Entry, tree: Tree) -> dict[str, str]:
     """Each text in a file that surely stands for the prefix, with what to write for it."""
-    roots = [_root_of(path, tree) for path in foreign_paths(file, tree)]
+    roots = {}
     # A bundled project's paths may be meant for its own directory, and not for the prefix.
-    right = dict.fromkeys(filter(None, roots), PREFIX) if is_searched(file.path, PREFIX) else {}
-    home = parent(parent(parent(file.path)))  # of lib/pkgconfig/NAME.pc
-    for stated in _stated_prefixes(file):
-        if within(stated, PREFIX) or tree.route(stated).end == home:
+    for path in foreign_paths(file, tree) if is_searched(file.path, PREFIX) else ():
+        roots[_root_of(path, tree)] = PREFIX
+    lines = {}
+    home = _PC_HOME.fullmatch(file.path)
+    for stated in filter(None, map(PC_PREFIX.fullmatch, _written(file))):
+        path = stated[1]
+        if not home or within(path, PREFIX) or tree.route(path).end == home[1]:
             continue
-        if _is_systems(stated) or stated.count("/") < 2:  # it may be right elsewhere in the file
-            right[_STATED + stated] = _STATED + home
-        else:
-            right[stated] = home
-    return right
+        lines[stated[0]] = f"prefix={home[1]}\n"
+        if not _is_systems(path) and path.count("/") > 1:  # or it may be right elsewhere
+            roots[path] = home[1]
+    return lines | {root: new for root, new in roots.items() if _stands_alone(root, file)}
+
+
+def _stands_alone(root: str, file: Entry) -> bool:
+    """Whether it is the start of every path that has its text, up to the end of a name."""
+    holders = [path for path in _absolute_paths(file) if root in path]
+    return bool(root) and all(within(path, root) and path.count(root) == 1 for path in holders)
+
+
+def lookalikes_in(file: Entry) -> set[str]:
+    """The directories such as /opt/rocm-extras, which only start as the prefix does."""
+    tops = set()
+    for path in _absolute_paths(file):
+        if path.startswith(PREFIX) and not within(path, PREFIX) and not upstream_prefix(path + "/"):
+            tops.add("/".join(path.split("/")[:3]))
+    return tops
 
 
 def usual_prefixes_in(file: Entry) -> set[str]:
@@ -122,8 +142,8 @@ def with_path_replaced(file: Entry, old: str, new: str) -> Entry:
     """A file's facts once a path in its text is another."""
     mentions = file.mentions or Mentions()
     paths = [path.replace(old, new) for path in mentions.paths]
-    old_root = old.removeprefix(_STATED).rstrip("/")
-    new_root = new.removeprefix(_STATED)
+    old_root = _path_in(old).rstrip("/")
+    new_root = _path_in(new)
     imports = []
     for name in mentions.imports:
         is_inside = old_root and within(name.removeprefix(UNSURE), old_root)
@@ -132,19 +152,24 @@ def with_path_replaced(file: Entry, old: str, new: str) -> Entry:
     return structs.replace(file, mentions=changed)
 
 
+def _written(file: Entry) -> tuple[str, ...]:
+    return file.mentions.paths if file.mentions else ()
+
+
 def _absolute_paths(file: Entry) -> list[str]:
-    written = file.mentions.paths if file.mentions else ()
-    return [path.removeprefix(_STATED) for path in written]
+    return list(map(_path_in, _written(file)))
 
 
-def _stated_prefixes(file: Entry) -> list[str]:
-    written = file.mentions.paths if file.mentions else ()
-    return [path.removeprefix(_STATED) for path in written if path.startswith(_STATED)]
+def _path_in(text: str) -> str:
+    stated = PC_PREFIX.fullmatch(text)
+    return stated[1] if stated else text
 
 
 def _root_of(path: str, tree: Tree) -> str:
     """The start of a foreign path, if the rest lies under the prefix and that is no accident."""
     names = path.split("/")
+    if len(names) > _MOST_NAMES:
+        return ""
     for length in range(3, len(names) + 1):
         root = "/".join(names[:length])
         rest = names[length:]

@@ -61,7 +61,7 @@ class Mentions(Struct, frozen=True, gc=False):
     includes: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()  # files and directories, relative to its own unless absolute
     finds: tuple[str, ...] = ()  # other packages, as `cmake(hip)` and `pkgconfig(libdrm)`
-    paths: tuple[str, ...] = ()  # absolute paths as they stand in its text, and `prefix=PATH`
+    paths: tuple[str, ...] = ()  # absolute paths as they are written, and a .pc file's prefix line
 
     @classmethod
     def of(cls, **lists: Iterable[str]) -> "Mentions":

@@ -93,7 +93,10 @@ def _with_text(entry: Entry, head: bytes) -> Entry:
     if is_read_as_text(entry.path):
         return structs.replace(entry, text=_text(head))
     if entry.mode & 0o111 and head.startswith(b"#!"):
-        return structs.replace(entry, interpreter=interpreter_of(_text(head)))
+        interpreter = interpreter_of(_text(head))
+        if b"\0" in head or len(head) < entry.size:  # only what is all text has its CRs mended
+            interpreter = interpreter.removesuffix("\r")
+        return structs.replace(entry, interpreter=interpreter)
     return entry
 
 
