@@ -85,7 +85,8 @@ def test_file_that_several_archives_have_costs_no_further_download(project):
 def test_change_to_one_build_leaves_the_others_files_alone(project):
     bump(project)
     before = {path: path.read_bytes() for path in project.root.glob("out/*/[!.]*")}
-    bump(project, SEPARATE + '[[rule]]\npaths = ["include/rocblas.h"]\nrole = "drop"')
+    described = SEPARATE.replace("[devel]", '[devel]\ndescription = "Reworded"')
+    bump(project, described + '[[rule]]\npaths = ["include/rocblas.h"]\nrole = "drop"')
     changed = {path.parent.name for path in before if path.read_bytes() != before[path]}
     assert changed == {"trial-devel-bin"}
 

@@ -150,12 +150,16 @@ def _as_written(
 ) -> Package:
     name = filled(table.name, values)
     description = filled(table.description, values)
+    purpose = description or default.purpose
+    # Runtime quotes the purpose, and should not need a new pkgrel for another build's wording.
+    if table.separate and default.kind != "other" and not recipe.keep:
+        purpose = default.purpose
     return structs.replace(
         default,
         name=name or default.name,
         rpm_name=name or default.rpm_name,
         description=description or default.description,
-        purpose=description or default.purpose,
+        purpose=purpose,
         separate=table.separate,
         licences=tuple(spdx.terms(list(table.licences or recipe.licences))),
         arch=table.arch.with_values(values),
