@@ -4,6 +4,7 @@ import re
 import textwrap
 import time
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 from typing import NamedTuple
 
 from rocmpack.lock.pins import Change
@@ -11,6 +12,7 @@ from rocmpack.messages import printable
 from rocmpack.plan.builds import Build
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
+from rocmpack.render.division import Listings
 from rocmpack.render.filelist import file_list
 from rocmpack.render.metadata import description_of
 from rocmpack.render.rpm import RpmPackage
@@ -32,6 +34,7 @@ _RELATIONS = (
     "conflicts",
 )
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
+_LOADER_ENTRIES = "/etc/ld.so.conf.d"
 _MANY = 12
 _WIDTH = 82  # after a tag's name
 _FIRST_DATE = 631_238_400  # rpm refuses a changelog from before 1990
@@ -90,8 +93,8 @@ def rpm_files(plan: Plan, script: Script, rpms: Mapping[str, RpmPackage]) -> dic
 def _has_raw_names(build: Build) -> bool:
     """Whether a name or a link's target is not UTF-8."""
     targets = [link.target for link in build.links]
-    names = "".join([*build.placements, *targets])
-    return not names.isascii() and _RAW_BYTE.search(names) is not None
+    unusual = filterfalse(str.isascii, [*build.placements, *targets])
+    return any(map(_RAW_BYTE.search, unusual))
 
 
 def _tags(name: str, values: Iterable[str]) -> str:
@@ -106,7 +109,7 @@ def _section(plan: Plan, script: Script, package: Package, rpm: RpmPackage) -> S
         description=_description(package),
         licence=spdx.conjunction(list(package.licences)),
         relations=_relations(build, rpm),
-        runs_ldconfig=build.prefix == PREFIX and _concerns_ldconfig(plan, package),
+        runs_ldconfig=_concerns_ldconfig(build, script.division.listings, package),
         scripts=rpm.scripts.strip("\n"),
         files="\n".join(file_list(plan, script, package, rpm.config)),
     )
@@ -168,11 +171,14 @@ def _with_macros(build: Build, key: str, entry: str) -> str:
     return f"{name} {operator} {epoch}%{{version}}-%{{release}}"
 
 
-def _concerns_ldconfig(plan: Plan, package: Package) -> bool:
-    if package.kind == "runtime" or "/etc/ld.so.conf.d/" in "".join(package.paths):
+def _concerns_ldconfig(build: Build, listings: Listings, package: Package) -> bool:
+    if build.prefix != PREFIX:
+        return False
+    if package.kind == "runtime":
         return True
-    candidates = [path for path in package.paths if ".so" in path]
-    return any(is_library(plan.tree.entries[path]) for path in candidates)
+    paths = [entry.path for entry in build.binaries if is_library(entry)]
+    paths += [f"{_LOADER_ENTRIES}/{name}" for name in listings[_LOADER_ENTRIES]]
+    return any(build.placements[path].package == package.name for path in paths)
 
 
 def _build_requires(script: Script) -> str:

@@ -27,6 +27,7 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("rocmpack.templates", ""),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
+        optimized=False,  # each is compiled anew in every run, and filled only a few times
         trim_blocks=True,
         lstrip_blocks=True,
         # Jinja's usual delimiters all occur in bash or in spec macros.
