@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from rocmpack.doctor.examine import diagnose_directory
 from rpmkit import Rpm, executable, link
 from support.binaries import library, program
 from support.project import LICENCE
@@ -204,3 +205,10 @@ def test_separate_packages_must_be_of_one_release(project, root, host, is_half):
     pacman_has(root, "git-extra", "2.8-1", "git>=2.8", "usr/bin/git-extra")
     expected = {("error", "half-upgraded", "my-gfx110x-bin")} if is_half else set()
     assert verdicts(diagnosis(project)) == expected
+
+
+def test_each_rocm_of_a_directory_is_diagnosed(project):
+    for name in ("rocm-6.1.0", "rocm-6.2.0"):
+        write(project.root, {f"lib/{HIP}": library(HIP, [f"lib{name}.so.1"])}, f"/two/{name}")
+    report = diagnose_directory(project.root / "two")
+    assert {"librocm-6.1.0.so.1", "librocm-6.2.0.so.1"} <= {f.subject for f in report.findings}

@@ -33,7 +33,8 @@ def bad_variables(machine: Machine) -> Iterator[tuple[str, str, str]]:
     """Each that points where something is not, with its value and what is not there."""
     for name, (thing, signs) in _EXPECTED.items():
         stated = machine.stated(name)
-        if not stated or any(machine.resolve(f"{stated}/{sign}") for sign in signs):
+        paths = [f"{stated}/{sign}" for sign in signs]
+        if not stated or any(map(machine.resolve, paths)):
             continue
         if thing not in ("ROCm", "HIP") or not installation_at(machine, stated):
             yield name, stated, thing
@@ -48,8 +49,8 @@ def compiling(installation: Installation, has_system: bool) -> Compiling:
     prefix = _prefix_with_hipcc(installation)
     if not prefix:
         return found
-    stated = {name: machine.stated(name) for name in DIRECTORY_VARIABLES}
-    found.variables = {name: path for name, path in stated.items() if path}
+    stated = filter(machine.stated, DIRECTORY_VARIABLES)
+    found.variables = {name: machine.stated(name) for name in stated}
     searches = {name: machine.search_path(name) for name in SEARCH_VARIABLES}
     hipcc = Hipcc(machine, prefix, found.variables, searches)
     found.parts = hipcc.parts
@@ -57,21 +58,25 @@ def compiling(installation: Installation, has_system: bool) -> Compiling:
         part for part, path in hipcc.parts.items() if _is_foreign(part, path, installation)
     ]
     found.other_hipcc = _other_hipcc(installation)
-    if machine.environment.get("HIP_PLATFORM", "") not in _AMDS_PLATFORMS:
-        found.platform = machine.environment["HIP_PLATFORM"]
+    platform = machine.environment.get("HIP_PLATFORM", "")
+    if platform not in _AMDS_PLATFORMS:
+        found.platform = platform
     found.is_known = _is_amds(machine, f"{prefix}/bin/hipcc")
     if found.is_known:
         found.lacking = list(hipcc.lacking())
-        found.lacking += _lacking_from_the_system(machine) if has_system else ()
         found.tools = hipcc.tools()
+        if has_system:
+            found.lacking += _lacking_from_the_system(machine)
     return found
 
 
 def _prefix_with_hipcc(installation: Installation) -> str:
     """Without the devel wheel, AMD's wheels are not meant to be built against."""
-    prefixes = [installation.prefix]
-    prefixes += (wheel for wheel in installation.wheels if basename(wheel).startswith(DEVEL))
-    return next((path for path in prefixes if installation.tree.resolve(f"{path}/bin/hipcc")), "")
+    devel = [wheel for wheel in installation.wheels if basename(wheel).startswith(DEVEL)]
+    for prefix in (installation.prefix, *devel):
+        if installation.tree.resolve(f"{prefix}/bin/hipcc"):
+            return prefix
+    return ""
 
 
 def _is_amds(machine: Machine, hipcc: str) -> bool:
@@ -86,40 +91,56 @@ def _is_foreign(part: str, path: str, installation: Installation) -> bool:
     if part == "headers":
         return not _are_its_headers(path, installation)
     if part == "runtime":  # only the soname stays in a program
-        taken, own = installation.tree.get(path), installation.library("libamdhip64")
-        return not (taken and own and soname_of(taken) == soname_of(own))
+        taken = installation.tree.get(path)
+        own = installation.library("libamdhip64")
+        if taken and own:
+            return soname_of(taken) != soname_of(own)
     return True
 
 
 def _other_headers(installation: Installation) -> list[str]:
-    machine = installation.tree
-    places = [f"{directory}/hip" for directory in SYSTEM_HEADERS]
-    holding = [place for place in places if machine.glob(f"{place}/hip_*.h")]
-    return [place for place in holding if not _are_its_headers(place, installation)]
+    others = []
+    for directory in SYSTEM_HEADERS:
+        place = f"{directory}/hip"
+        has_headers = installation.tree.glob(f"{place}/hip_*.h")
+        if has_headers and not _are_its_headers(place, installation):
+            others.append(place)
+    return others
 
 
 def _are_its_headers(directory: str, installation: Installation) -> bool:
     """They are its own files, or the system has a copy of the same version."""
     machine = installation.tree
-    real = machine.route(directory).end
-    files = map(machine.resolve, machine.glob(f"{glob.escape(real)}/hip_*.h"))
+    real = machine.real(directory)
+    headers = machine.glob(glob.escape(real) + "/hip_*.h")
+    files = map(machine.resolve, headers)
     if all(file and installation.has(file.path) for file in files):
         return True
     own = installation.locate("include/hip/hip_version.h")
     if own is None or parent(real) not in SYSTEM_HEADERS:
         return False
-    theirs = machine.bytes_at(f"{real}/hip_version.h", MAX_TEXT)
-    ours = machine.bytes_at(own.path, MAX_TEXT)
-    return (_VERSION.findall(theirs) or theirs) == (_VERSION.findall(ours) or ours)
+    theirs = _version_in(machine, f"{real}/hip_version.h")
+    return theirs == _version_in(machine, own.path)
+
+
+def _version_in(machine: Machine, header: str) -> bytes:
+    """All of it, if it states none."""
+    content = machine.bytes_at(header, MAX_TEXT)
+    numbers = _VERSION.findall(content)
+    return b".".join(numbers) or content
 
 
 def _other_hipcc(installation: Installation) -> str:
     """The first on PATH, if it is another's. A venv has a launcher for that of its wheels."""
     machine = installation.tree
     for directory in machine.search_path("PATH"):
-        if hipcc := machine.resolve(f"{directory}/hipcc"):
-            is_launcher = installation.wheels and within(installation.prefix, parent(directory))
-            return "" if is_launcher or installation.has(hipcc.path) else f"{directory}/hipcc"
+        hipcc = machine.resolve(f"{directory}/hipcc")
+        if hipcc is None:
+            continue
+        is_launcher = installation.wheels and within(installation.prefix, parent(directory))
+        if is_launcher or installation.has(hipcc.path):
+            break
+        return f"{directory}/hipcc"
     return ""
 
 
@@ -128,4 +149,5 @@ def _lacking_from_the_system(machine: Machine) -> list[str]:
     compilers = map(parent, machine.glob("/usr/lib*/gcc/x86_64*/*/crtbegin.o"))
     newest = max(compilers, key=lambda path: version_order(basename(path)), default="*")
     usual = f"/usr/include/c++/{basename(newest)}/cmath"
-    return [] if machine.glob(usual) or machine.glob(f"{newest}/include/g++*/cmath") else [usual]
+    found = machine.glob_all([usual, f"{newest}/include/g++*/cmath"])
+    return [] if found else [usual]

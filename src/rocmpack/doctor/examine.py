@@ -87,21 +87,29 @@ def diagnose(
 def diagnose_directory(
     directory: Path, applications: Sequence[Application] = (), gfx: Sequence[str] = ()
 ) -> Report:
-    """Without the user's environment, and with findings that are the same wherever it lies."""
+    """Each ROCm in it, without the user's environment. The findings do not say where it lies."""
     try:
         case = diagnose(directory, applications, gfx, {})
     except NoRocmError:
         return Report([], ["whether it loads, as it has no ROCm of its own"])
+    distros = [other for other in case.passed_over if other.layout == "distro"]
+    cases = [structs.replace(case, passed_over=distros)]
+    for other in case.passed_over:
+        if other not in distros:  # which has no directory of its own
+            cases.append(diagnose(Path(other.where), (), gfx, {}))
     top = str(directory.resolve())
 
     def relative(text: str) -> str:
         return text.replace(f"{top}/", "").replace(top, ".")
 
     findings = []
-    for finding in findings_of(case):
-        texts = {key: relative(getattr(finding, key)) for key in _TEXTS}
-        findings.append(structs.replace(finding, **texts))
-    return Report(findings, list(map(relative, unchecked(case))))
+    notes: list[str] = []
+    for case in cases:
+        for finding in findings_of(case):
+            texts = {key: relative(getattr(finding, key)) for key in _TEXTS}
+            findings.append(structs.replace(finding, **texts))
+        notes += map(relative, unchecked(case))
+    return Report(findings, list(dict.fromkeys(notes)))
 
 
 def _implied_applications(installation: Installation, root: Path) -> list[Application]:

@@ -31,7 +31,8 @@ class Device(Struct, frozen=True):
     @property
     def has_foreign_code(self) -> bool:
         """Whether an override gives it the code of another instruction set."""
-        return _generation(self.gpu) != _generation(without_features(self.passes_for))
+        taken_for = without_features(self.passes_for)
+        return _generation(self.gpu) != _generation(taken_for)
 
 
 class Devices(Struct, frozen=True):
@@ -43,19 +44,23 @@ class Devices(Struct, frozen=True):
 
     def in_the_way(self, device: Device, kernels: Kernels) -> Device | None:
         """The GPU at which HIP gives up on a library's bundles, so that `device` gets no code."""
-        earlier = self.visible if kernels.store == "bundles" else ()
-        if is_at_least(self.hip, since().serves_earlier_gpus):
-            earlier = earlier[: self.visible.index(device)]
-        for other in earlier:
-            if not kernels.run_on(other.passes_for) and not kernels.has_stub_for(other.passes_for):
+        if kernels.store != "bundles":
+            return None
+        for other in self.visible:
+            if other == device and is_at_least(self.hip, since().serves_earlier_gpus):
+                return None
+            target = other.passes_for
+            if not kernels.run_on(target) and not kernels.has_stub_for(target):
                 return other
         return None
 
     def loads(self, device: Device, needed: Iterable[Kernels]) -> bool:
-        return device in self.visible and all(
-            kernels.run_on(device.passes_for) and not self.in_the_way(device, kernels)
-            for kernels in needed
-        )
+        if device not in self.visible:
+            return False
+        for kernels in needed:
+            if not kernels.run_on(device.passes_for) or self.in_the_way(device, kernels):
+                return False
+        return True
 
     def way_to_hide(self, needed: Sequence[Kernels]) -> str:
         """How to show HIP only GPUs that have all of these kernels; empty if none has."""
@@ -66,35 +71,46 @@ class Devices(Struct, frozen=True):
         return ""
 
     def _setting_for(self, chosen: Sequence[Device]) -> str:
-        if all(device in self.offered for device in chosen):
-            return f"set {_FOR_HIP[0]}={_indexes(chosen, self.offered)}"
-        others = [setting.partition("=")[0] for setting in self.settings]
-        unset = "".join(f", and unset {name}" for name in others if name != _FOR_HSA)
-        return f"set {_FOR_HSA}={_indexes(chosen, self.present)}{unset}"
+        if set(chosen) <= set(self.offered):
+            indexes = _indexes(chosen, self.offered)
+            return f"set {_FOR_HIP[0]}={indexes}"
+        indexes = _indexes(chosen, self.present)
+        advice = f"set {_FOR_HSA}={indexes}"
+        for setting in self.settings:
+            name, _, _value = setting.partition("=")
+            if name != _FOR_HSA:
+                advice += f", and unset {name}"
+        return advice
 
 
 def as_hip_sees(
     found: Sequence[Device], environment: Mapping[str, str], hip: Release | None
 ) -> Devices:
     present = [_renamed(device, environment, hip) for device in found]
-    if malformed := [device.override for device in present if not device.passes_for]:
-        return Devices(found, settings=malformed[:1], hip=hip)  # HSA does not start
+    for device in present:
+        if not device.passes_for:  # the override is malformed, and HSA does not start
+            return Devices(found, settings=[device.override], hip=hip)
     offered = present
     settings = []
     if _FOR_HSA in environment:
         offered = _chosen_by_hsa(present, environment[_FOR_HSA])
         settings.append(f"{_FOR_HSA}={environment[_FOR_HSA]}")
     visible = offered
-    if name := next((name for name in _FOR_HIP if name in environment), None):
-        visible = _chosen_by_hip(offered, environment[name], hip)
-        settings.append(f"{name}={environment[name]}")
+    for name in _FOR_HIP:
+        if name in environment:
+            visible = _chosen_by_hip(offered, environment[name], hip)
+            settings.append(f"{name}={environment[name]}")
+            break
     return Devices(present, offered, visible, settings, hip)
 
 
 def gpu_of_version(version: str) -> str:
     """`gfx90a` for 9.0.10; empty if it is no version."""
     parts = _VERSION.fullmatch(version)
-    return f"gfx{int(parts[1])}{int(parts[2]):x}{int(parts[3]):x}" if parts else ""
+    if not parts:
+        return ""
+    major, minor, stepping = map(int, parts.groups())
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def in_mode(gpu: str, environment: Mapping[str, str]) -> str:
@@ -106,27 +122,36 @@ def _renamed(device: Device, environment: Mapping[str, str], hip: Release | None
     name = f"{OVERRIDE}_{device.node}"
     if name not in environment or not is_at_least(hip, since().override_by_node):
         name = OVERRIDE
-    if name not in environment:
-        return structs.replace(device, passes_for=in_mode(device.gpu, environment))
-    gpu = gpu_of_version(environment[name])
-    setting = f"{name}={environment[name]}"
-    return structs.replace(device, passes_for=gpu and in_mode(gpu, environment), override=setting)
+    gpu = device.gpu
+    setting = ""
+    if name in environment:
+        version = environment[name]
+        gpu = gpu_of_version(version)
+        setting = f"{name}={version}"
+    passes_for = in_mode(gpu, environment) if gpu else ""
+    return structs.replace(device, passes_for=passes_for, override=setting)
 
 
 def _chosen_by_hsa(devices: Sequence[Device], setting: str) -> list[Device]:
     """The list ends at a word that names no GPU, or one that it has named already."""
     chosen: list[Device] = []
-    for word in map(str.strip, setting.upper().split(",")):
-        if number := _C_NUMBER.fullmatch(word):
-            index = int(number[1], 16) if number[1] else int(number[2])
-            named = devices[index : index + 1]
-        else:
-            named = [device for device in devices if device.uuid.upper().startswith(word)]
-        is_too_short = not number and len(word) <= len("GPU-")
-        if is_too_short or len(named) != 1 or named[0] in chosen:
+    for word in setting.upper().split(","):
+        named = _named_for_hsa(devices, word.strip())
+        if len(named) != 1 or named[0] in chosen:
             break
         chosen += named
     return chosen
+
+
+def _named_for_hsa(devices: Sequence[Device], word: str) -> Sequence[Device]:
+    """By its index, or by the start of its UUID."""
+    if number := _C_NUMBER.fullmatch(word):
+        hexadecimal, decimal = number.groups()
+        index = int(hexadecimal, 16) if hexadecimal else int(decimal)
+        return devices[index : index + 1]
+    if len(word) <= len("GPU-"):
+        return []
+    return [device for device in devices if device.uuid.upper().startswith(word)]
 
 
 def _chosen_by_hip(devices: Sequence[Device], setting: str, hip: Release | None) -> list[Device]:
@@ -149,7 +174,8 @@ def _is_served(device: Device, needed: Sequence[Kernels]) -> bool:
 
 
 def _indexes(chosen: Sequence[Device], among: Sequence[Device]) -> str:
-    return ",".join(str(among.index(device)) for device in chosen)
+    indexes = map(among.index, chosen)
+    return ",".join(map(str, indexes))
 
 
 def _generation(gpu: str) -> str:

@@ -133,7 +133,7 @@ def wanted_by(applications: Sequence[Application]) -> Wanted:
     if not libraries:
         verdicts = [f"{application.name}: {application.verdict}" for application in applications]
         raise RocmpackError("; ".join(verdicts), "check with rocmpack needs, or leave out --for")
-    bare_names = {f"{library_stem(name)}.so" for name in libraries}
+    bare_names = set(map(_bare, libraries))
     data = _named(applications, "data")
     paths = {_BITCODE if path.startswith(_BITCODE) else path for path in data}
     return Wanted(tuple(sorted(bare_names)), tuple(sorted(paths)))
@@ -156,19 +156,17 @@ def _from_list(path: Path) -> Application:
     major = _built_for([], packages)
     clues: list[Need] = []
     for name in matched:
-        # With no binary to tell the sonames, every library goes by its bare name.
-        evidence = (f"the {name} profile",)
-        clues += (Need("links", f"{stem}.so", evidence) for stem in profiles()[name].links)
-        for clue in _clues_from_profile(name, major):
-            bare = clue.name if clue.kind == "data" else f"{library_stem(clue.name)}.so"
-            clues.append(clue._replace(name=bare))
-    of_rocm = listing.of_rocm.items()
+        clues += _bare_clues_from_profile(name, major)
+    unexplained = []
+    for line, package in listing.of_rocm.items():
+        if not matching_profiles([package], files=()):
+            unexplained.append(line)
     return Application(
         name=path.name,
         needs=_needs_from(clues, bundled=()),
         major=major,
         profiles=matched,
-        unexplained=[line for line, package in of_rocm if not matching_profiles([package], ())],
+        unexplained=unexplained,
         unread=listing.unread,
         from_profiles_only=True,
     )
@@ -230,13 +228,15 @@ def _clues_in_binaries(
 ) -> Iterator[Need]:
     shared_by_group = {}
     for group in backends:
-        shared = set.intersection(*(set(binary.rocm_links) for binary in group))
-        shared_by_group.update(dict.fromkeys((binary.path for binary in group), shared))
+        links = [set(binary.rocm_links) for binary in group]
+        for binary in group:
+            shared_by_group[binary.path] = set.intersection(*links)
     for binary in binaries:
         file = basename(binary.path)
         certain = shared_by_group.get(binary.path, binary.rocm_links)
+        evidence = (f"NEEDED in {file}",)
         for name in binary.rocm_links:
-            yield Need("links" if name in certain else "tries", name, (f"NEEDED in {file}",))
+            yield Need("links" if name in certain else "tries", name, evidence)
         # What a bundled ROCm library opens is optional, or its packager has seen to it.
         if len(binaries) == 1 or not rocm_library(file):
             yield from _clues_in_strings(binary)
@@ -249,7 +249,7 @@ def _clues_in_strings(binary: AppBinary) -> Iterator[Need]:
         if library_stem(name) == _OPENCL_LOADER:
             yield Need("tries", _OPENCL_DRIVER, (f"the string {name} in {file}",))
         elif is_rocm_name(name):
-            is_sure = name == f"{library_stem(name)}.so" and rocm_library(name)
+            is_sure = name == _bare(name) and rocm_library(name)
             yield Need("opens" if is_sure else "tries", name, evidence)
     if "ld.lld" in binary.strings and OWN_LINKER not in binary.strings:
         yield Need("data", "llvm/bin/ld.lld", evidence)
@@ -281,10 +281,23 @@ def _clues_from_profile(name: str, major: int | None) -> Iterator[Need]:
         yield Need("data", path, evidence)
 
 
+def _bare_clues_from_profile(name: str, major: int | None) -> Iterator[Need]:
+    """With no binary to tell the sonames, every library goes by its bare name."""
+    evidence = (f"the {name} profile",)
+    for stem in profiles()[name].links:
+        yield Need("links", f"{stem}.so", evidence)
+    for clue in _clues_from_profile(name, major):
+        yield clue if clue.kind == "data" else clue._replace(name=_bare(clue.name))
+
+
+def _bare(library: str) -> str:
+    return library_stem(library) + ".so"
+
+
 def _needs_from(clues: list[Need], bundled: Collection[str]) -> list[Need]:
     """One need for each name. A library that it cannot do without is not also one that it tries."""
     certain = {clue.name for clue in clues if clue.kind != "tries"}
-    certain |= {f"{library_stem(name)}.so" for name in certain}
+    certain |= set(map(_bare, certain))
     evidence: dict[tuple[NeedKind, str], list[str]] = defaultdict(list)
     for kind, name, seen in clues:
         is_covered = kind == "tries" and name in certain

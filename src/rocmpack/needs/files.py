@@ -96,10 +96,13 @@ class Files:
             self._read_all(files_beneath(self.top, INERT, self._progress))
             return
         if self.site != self.top and not (self.top / "pyvenv.cfg").exists():
-            self._read_all(files_beneath(self.top, (*INERT, self.site.name), self._progress))
+            skip = (*INERT, self.site.name)
+            self._read_all(files_beneath(self.top, skip, self._progress))
         packages = defaultdict(list)
-        for child in sorted(set(self.site.iterdir()) - set(python.sdk_prefixes(self.site))):
-            if not child.name.startswith("rocm_sdk") and child.suffix != ".dist-info":
+        prefixes = python.sdk_prefixes(self.site)
+        for child in sorted(self.site.iterdir()):
+            is_amds = child in prefixes or child.name.startswith("rocm_sdk")
+            if not is_amds and child.suffix != ".dist-info":
                 packages[package_of(child.name)].append(str(child))
         for name, parts in packages.items():
             self._read_package(name, parts)

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ MAX_LIST_BYTES = 32 << 20
 MAX_LIST_LINES = 500_000
 _MAX_LISTS = 100
 _SHOWN = 80  # characters of a line
+_ORIGINS = ("source", "index", "extras")
 _HINT = "give a requirements.txt, a Pipfile.lock or a uv.lock"
 # No pattern goes back over what it has read, so that a long line takes no longer than many short.
 _REQUIREMENT = re.compile(
@@ -41,9 +43,10 @@ class Listing:
     def _read_requirements(self, path: Path) -> None:
         self._files.add(path.resolve())
         for whole in _text_of(path).splitlines():
-            line = f" {whole}".replace("\t", " ").partition(" #")[0].strip()
+            line = _without_comment(whole)
             if include := _INCLUDE.match(line):
-                self._draw_in(path.parent / include[1], include[1])
+                name = include[1]
+                self._draw_in(path.parent / name, name)
             elif line:
                 self._read_line(line)
 
@@ -56,7 +59,8 @@ class Listing:
     def _read_line(self, line: str) -> None:
         package = wheel_package(line)
         if not package and (requirement := _REQUIREMENT.match(line)):
-            package = as_package(requirement[1], requirement[2] or "")
+            name, version = requirement.groups("")
+            package = as_package(name, version)
         shown = line.rstrip("\\ ")[:_SHOWN]
         if package:
             self.packages.append(package)
@@ -68,16 +72,21 @@ class Listing:
     def _read_lock(self, path: Path) -> None:
         try:
             for name, pin in _pins_in(_text_of(path)):
-                package = as_package(name, pin.get("version", "").lstrip("="))
-                self.packages.append(package)
-                origins = [pin.get(key) for key in ("source", "index", "extras") if key in pin]
-                if says_rocm(f"{package} {origins}".replace("'", "")):
-                    self.of_rocm[package.removesuffix("==")] = package
+                self._read_pin(name, pin)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             message = f"{path} cannot be read as a list of packages: {error}"
             raise RocmpackError(message, _HINT) from error
         if not self.packages:
             self.unread.append(path.name)
+
+    def _read_pin(self, name: str, pin: Any) -> None:
+        version = pin.get("version", "").lstrip("=")
+        package = as_package(name, version)
+        self.packages.append(package)
+        origins = [pin[key] for key in _ORIGINS if key in pin]
+        words = f"{package} {origins}".replace("'", "")
+        if says_rocm(words):
+            self.of_rocm[package.removesuffix("==")] = package
 
 
 def as_package(name: str, version: str) -> str:
@@ -85,8 +94,10 @@ def as_package(name: str, version: str) -> str:
 
 
 def wheel_package(text: str) -> str:
-    wheel = _WHEEL.search(text.replace("%2B", "+")) if ".whl" in text else None
-    return as_package(wheel[1], wheel[2]) if wheel else ""
+    if ".whl" not in text:
+        return ""
+    wheel = _WHEEL.search(text.replace("%2B", "+"))
+    return as_package(*wheel.groups()) if wheel else ""
 
 
 def major_in(package: str) -> int | None:
@@ -95,11 +106,20 @@ def major_in(package: str) -> int | None:
     return int(stated[1]) if stated else None
 
 
-def _pins_in(text: str) -> list[tuple[str, Any]]:
-    if not text.lstrip().startswith("{"):
-        return [(pin["name"], pin) for pin in tomllib.loads(text).get("package", [])]
-    pipfile = json.loads(text)
-    return [pin for group in ("default", "develop") for pin in pipfile.get(group, {}).items()]
+def _without_comment(line: str) -> str:
+    spaced = " " + line.replace("\t", " ")
+    content, _, _comment = spaced.partition(" #")
+    return content.strip()
+
+
+def _pins_in(text: str) -> Iterator[tuple[str, Any]]:
+    if text.lstrip().startswith("{"):
+        pipfile = json.loads(text)
+        for group in ("default", "develop"):
+            yield from pipfile.get(group, {}).items()
+    else:
+        for pin in tomllib.loads(text).get("package", []):
+            yield pin["name"], pin
 
 
 def _text_of(path: Path) -> str:

@@ -78,7 +78,8 @@ def _needs(application: Application) -> Iterator[str]:
     lines: dict[str, list[str]] = defaultdict(list)
     for kind, name, evidence in application.needs:
         group = "backends" if kind == "tries" and name in linked else kind
-        lines[group].append(f"    {name.ljust(width)}  {some(dict.fromkeys(evidence), 1)}")
+        seen = some(dict.fromkeys(evidence), 1)
+        lines[group].append(f"    {name:{width}}  {seen}")
     for heading, title in _TITLES.items():
         if heading in lines:
             yield from (f"  {title}", *lines[heading])

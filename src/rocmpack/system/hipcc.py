@@ -23,8 +23,12 @@ SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
 HEADER = "hip/hip_runtime.h"
 _VERSION_FILES = ("share/hip/version", "../share/hip/version", "bin/.hipVersion")
 _BITCODE = ("ocml.bc", "ockl.bc", "opencl.bc")
+_SCRIPTS = ("hipcc.pl", "hipvars.pm")
 _TOOLS = ("lld", "clang-offload-bundler")
 _OF_CLANG = ("include/__clang_hip_runtime_wrapper.h", "lib/*/libclang_rt.builtins*")
+
+_FORCES_HEADERS = re.compile(r"-isystem\W+HIP_INCLUDE_PATH")
+_ROCM_OPTION = re.compile(r"--rocm-path=['\"]?([^\s'\"]+)")
 
 
 class Hipcc:
@@ -41,23 +45,25 @@ class Hipcc:
         self.prefix = prefix
         self.variables = variables
         self.searches = searches
-        wrapper = self._text(f"{prefix}/bin/hipcc")
+        wrapper = self._script("hipcc")
         self.is_perl = "hipcc.pl" in wrapper and "//= 0" not in wrapper
 
     @cached_property
     def parts(self) -> dict[str, str]:
         """Where each really is; empty if it is not found."""
+        header = self._first(self._header_places, HEADER)
+        bitcode = self._first(self._bitcode_places, "ocml.bc")
         return {
             "compiler": self._clang,
-            "headers": parent(self._first(f"{place}/{HEADER}" for place in self._header_places)),
-            "bitcode": parent(self._first(f"{place}/ocml.bc" for place in self._bitcode_places)),
-            "runtime": self._first(f"{place}/libamdhip64.so" for place in self._library_places),
+            "headers": parent(header),
+            "bitcode": parent(bitcode),
+            "runtime": self._first(self._library_places, "libamdhip64.so"),
         }
 
     def lacking(self) -> Iterator[str]:
         """The files that a build would stop for."""
-        scripts = [f"{self.prefix}/bin/{name}" for name in ("hipcc.pl", "hipvars.pm")]
-        yield from self._absent(scripts if self.is_perl else ())
+        if self.is_perl:
+            yield from self._absent(f"{self.prefix}/bin", _SCRIPTS)
         if not self._clang:
             yield f"{self._clang_directory}/clang++"
             return
@@ -69,24 +75,31 @@ class Hipcc:
         if not self.parts["runtime"]:
             yield f"{self._hip_home}/lib/libamdhip64.so"
         bitcode = self.parts["bitcode"] or self._bitcode_places[-1]
-        yield from self._absent(f"{bitcode}/{name}" for name in _BITCODE)
+        yield from self._absent(bitcode, _BITCODE)
 
     def tools(self) -> list[str]:
         """The programs that it starts."""
-        return list(filter(None, [self._clang, *map(self._tool, _TOOLS)]))
+        tools = [self._clang, *map(self._tool, _TOOLS)]
+        return [tool for tool in tools if tool]
 
     def _lacking_tools(self) -> Iterator[str]:
-        yield from (f"{parent(self._clang)}/{name}" for name in _TOOLS if not self._tool(name))
-        resources = self._resources or f"{parent(parent(self._clang))}/lib/clang/*"
+        directory = parent(self._clang)
+        for name in _TOOLS:
+            if not self._tool(name):
+                yield f"{directory}/{name}"
+        resources = self._resources or f"{parent(directory)}/lib/clang/*"
+        literal = glob.escape(resources)
         for pattern in _OF_CLANG:
-            if not self.tree.glob(f"{glob.escape(resources)}/{pattern}"):
+            if not self.tree.glob(f"{literal}/{pattern}"):
                 yield f"{resources}/{pattern}"
 
     # What hipcc decides
 
     @property
     def _hip(self) -> str:
-        return self.variables.get("HIP_PATH", self.prefix) if self.is_perl else self.prefix
+        if self.is_perl:
+            return self.variables.get("HIP_PATH", self.prefix)
+        return self.prefix
 
     @property
     def _rocm(self) -> str:
@@ -100,7 +113,7 @@ class Hipcc:
     @cached_property
     def _clang_directory(self) -> str:
         places = [f"{self._rocm}/lib/llvm/bin", f"{self._rocm}/llvm/bin"]
-        if self.is_perl and "lib/llvm" not in self._text(f"{self.prefix}/bin/hipvars.pm"):
+        if self.is_perl and "lib/llvm" not in self._script("hipvars.pm"):
             del places[0]
         usual = next(filter(self.tree.resolve, places), places[0])
         return self.variables.get("HIP_CLANG_PATH", usual)
@@ -108,25 +121,27 @@ class Hipcc:
     @property
     def _forced_headers(self) -> list[str]:
         """Until 6.1, it gave clang HIP's headers ahead of the system's."""
-        script = self._text(f"{self.prefix}/bin/hipcc.pl") if self.is_perl else ""
-        if not re.search(r"-isystem\W+HIP_INCLUDE_PATH", script):
+        if not self.is_perl or not _FORCES_HEADERS.search(self._script("hipcc.pl")):
             return []
-        return [self.variables.get("HIP_ROCCLR_HOME", self._hip) + "/include"]
+        home = self.variables.get("HIP_ROCCLR_HOME", self._hip)
+        return [f"{home}/include"]
 
     # What clang decides
 
     @cached_property
     def _clang(self) -> str:
-        return self._first(f"{self._clang_directory}/{name}" for name in ("clang++", "clang"))
+        places = [self._clang_directory]
+        return self._first(places, "clang++") or self._first(places, "clang")
 
     def _tool(self, name: str) -> str:
         places = (parent(self._clang), *self.searches["PATH"])
-        return self._first(f"{place}/{name}" for place in places)
+        return self._first(places, name)
 
     @cached_property
     def _resources(self) -> str:
         llvm = glob.escape(parent(parent(self._clang)))
-        return max(self.tree.glob(f"{llvm}/lib*/clang/*"), key=version_order, default="")
+        versions = self.tree.glob(f"{llvm}/lib*/clang/*")
+        return max(versions, key=version_order, default="")
 
     @cached_property
     def _homes(self) -> list[str]:
@@ -135,8 +150,9 @@ class Hipcc:
         options = self._text(f"{directory}/clang++.cfg")
         if "@rocm.cfg" in options:
             options += self._text(f"{directory}/rocm.cfg")
-        if stated := re.search(r"--rocm-path=['\"]?([^\s'\"]+)", options):
-            return [self.tree.route(stated[1].replace("<CFGDIR>", directory)).end]
+        if stated := _ROCM_OPTION.search(options):
+            home = stated[1].replace("<CFGDIR>", directory)
+            return [self._real(home)]
         if "ROCM_PATH" in self.variables:
             return [self.variables["ROCM_PATH"]]
         llvm = parent(directory)
@@ -157,13 +173,12 @@ class Hipcc:
     @property
     def _header_places(self) -> list[str]:
         """HIP's own directory comes after the system's."""
-        systems = [*self._forced_headers, *self.searches["CPLUS_INCLUDE_PATH"], *SYSTEM_HEADERS]
-        systems.append(f"{self._hip_home}/include")
+        systems = self._forced_headers
+        systems += self.searches["CPLUS_INCLUDE_PATH"]
+        systems += [*SYSTEM_HEADERS, f"{self._hip_home}/include"]
         # CPATH does not move a system directory forward.
-        real = [self.tree.route(place).end for place in systems]
-        first = [
-            place for place in self.searches["CPATH"] if self.tree.route(place).end not in real
-        ]
+        real = set(map(self._real, systems))
+        first = [place for place in self.searches["CPATH"] if self._real(place) not in real]
         return first + systems
 
     @property
@@ -177,17 +192,30 @@ class Hipcc:
     @property
     def _library_places(self) -> list[str]:
         """So does its directory of libraries."""
-        forced = [] if self.is_perl else [self.variables.get("HIP_LIB_PATH", "")]
-        usual = [*SYSTEM_DIRECTORIES, *self.searches["LIBRARY_PATH"], f"{self._hip_home}/lib"]
-        return [*filter(None, forced), *usual]
+        places = [*SYSTEM_DIRECTORIES, *self.searches["LIBRARY_PATH"]]
+        if not self.is_perl and (forced := self.variables.get("HIP_LIB_PATH")):
+            places.insert(0, forced)
+        return [*places, f"{self._hip_home}/lib"]
 
-    def _first(self, paths: Iterable[str]) -> str:
-        file = next(filter(None, map(self.tree.resolve, paths)), None)
-        return file.path if file else ""
+    def _first(self, directories: Iterable[str], name: str) -> str:
+        for directory in directories:
+            if file := self.tree.resolve(f"{directory}/{name}"):
+                return file.path
+        return ""
 
-    def _absent(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if not self.tree.resolve(path)]
+    def _absent(self, directory: str, names: Iterable[str]) -> Iterator[str]:
+        for name in names:
+            if not self._first([directory], name):
+                yield f"{directory}/{name}"
+
+    def _real(self, path: str) -> str:
+        return self.tree.route(path).end
+
+    def _script(self, name: str) -> str:
+        return self._text(f"{self.prefix}/bin/{name}")
 
     def _text(self, path: str) -> str:
         file = self.tree.resolve(path)
-        return self.tree.text_of(file) if file and file.kind == "file" and not file.elf else ""
+        if file is None or file.kind != "file" or file.elf:
+            return ""
+        return self.tree.text_of(file)
