@@ -123,6 +123,8 @@ def test_package_that_moves_to_another_build_ends_above_its_version(project):
     project.commit()
     project.write_recipe(["part"], "[devel]\nseparate = true")
     assert "of trial-devel-bin falls from 6.1.0-3" in project.run("diff", status=1).stdout
+    project.run("render")
+    assert pkgrels(project) == {HOST: 3, "trial-devel-bin": 3}
     project.run("render", "--next-release")
     assert pkgrels(project) == {HOST: 4, "trial-devel-bin": 4}
     project.run("diff")
@@ -188,3 +190,16 @@ def test_diff_finds_kernels_that_leave_the_host(split):
     split.commit()
     split.write_recipe(["top"], SPLIT)
     assert "error[kernels-leave-host]" in split.run("diff", status=1).stdout
+
+
+@pytest.mark.slow
+def test_record_is_the_same_in_every_run(project):
+    publish(project, "6.1", dict.fromkeys(["gfx908", "gfx90a", "gfx942", "gfx1100"], 1))
+    project.write_recipe(["top"], SPLIT)
+    project.run("bump", "6.1")
+    record = project.out / ".rocmpack-record"
+    first = record.read_bytes()
+    for seed in "12":
+        record.unlink()
+        project.run("render", env={"PYTHONHASHSEED": seed}, timeout=60)
+        assert record.read_bytes() == first

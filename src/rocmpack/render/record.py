@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 
 from rocmpack.gpu.kernels import kernels_in
 from rocmpack.gpu.support import by_library, gpus_by_library, working_gpus
+from rocmpack.gpu.targets import in_order
 from rocmpack.lock.published import Earlier
 from rocmpack.messages import printable
 from rocmpack.plan.draft import Placement
@@ -224,6 +225,7 @@ def _items(key: str, value: str | Sequence[str], version: Version) -> list[str]:
 def _payload(plan: Plan) -> Payload:
     kernels = kernels_in(plan.tree)
     gpus = list(working_gpus(kernels))
+    served = gpus_by_library(kernels)
     packages = plan.packages.values()
     required_sonames: set[str] = set()
     licences: set[str] = set()
@@ -238,11 +240,11 @@ def _payload(plan: Plan) -> Payload:
         runtime=plan.with_required(plan.runtime.name),
         gpus=gpus,
         package_gpus={package.name: list(package.gpus) for package in packages if package.gpus},
-        library_gpus={name: list(gpus) for name, gpus in gpus_by_library(kernels).items()},
+        library_gpus={name: list(in_order(served[name])) for name in sorted(served)},
         kernel_libraries=sorted(by_library(kernels)),
         sonames=dict(_public_sonames(plan)),
         programs=dict(_programs(plan)),
-        dependencies=list(_dependencies(plan)),
+        dependencies=sorted(_dependencies(plan)),
         required_sonames=sorted(required_sonames),
         licences=sorted(licences),
         sizes=sizes,

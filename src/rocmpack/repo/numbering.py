@@ -47,7 +47,7 @@ def record_after(past: Past, plan: Plan, rendered: Mapping[str, Files]) -> Recor
 def _numbered(plan: Plan, past: Past, rise: str) -> Plan:
     """A step higher if that is asked for, and never below what the recipe took over."""
     pkgrels = _next_pkgrels(plan, past) if rise else {}
-    for pkgbase, floor in _floors(plan, past).items():
+    for pkgbase, floor in [*_floors(plan, past).items(), *_inherited(plan, past.last).items()]:
         present = plan.builds[pkgbase].pkgrel
         if floor > pkgrels.get(pkgbase, present):
             pkgrels[pkgbase] = floor
@@ -98,6 +98,17 @@ def _floors(plan: Plan, past: Past) -> dict[str, int]:
     for pkgbase in _outline(at_theirs, old).changed_since(old):
         theirs[pkgbase] = above[pkgbase]
     return theirs
+
+
+def _inherited(plan: Plan, old: Record | None) -> dict[str, int]:
+    """A package that gets a build of its own takes its pkgrel along."""
+    if old is None:
+        return {}
+    pkgrels = {}
+    for pkgbase, build in plan.builds.items():
+        if pkgbase not in old.builds:
+            pkgrels[pkgbase] = _pkgrel_above(old, build) - 1
+    return pkgrels
 
 
 def _pkgrel_above(old: Record, build: Build) -> int:

@@ -163,6 +163,7 @@ def _may_give(recipe: Recipe, names: set[str]) -> bool:
     """Whether a recipe is worth planning, to see if it gives one of these names."""
     written = [recipe.name, recipe.devel.name or devel_name(recipe.name), f"{recipe.name}-devel"]
     written += [claim.name for claim in recipe.package]
+    written.append("{stem}-all-gpus*")
     values = name_values(recipe.name) | {"gpu": "gfx*"}
     patterns = [filled(name, values) for name in written]
     return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)

@@ -35,6 +35,8 @@ def version_falls(upgrade: Upgrade) -> Problems:
             hint = f"set epoch = {before.epoch} again; an epoch can never be lowered"
         elif after.version != before.version:
             hint = f"if going back is meant, set epoch = {before.epoch + 1} in the recipe"
+        elif not upgrade.is_export and upgrade.before.builds.keys() != upgrade.after.builds.keys():
+            hint = "run rocmpack render --next-release"
         else:
             hint = f"run rocmpack render --pkgrel {pkgrel_after(before)}"
         whose = f" of {pkgbase}" if len(upgrade.after.builds) > 1 else ""
