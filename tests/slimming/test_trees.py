@@ -199,6 +199,24 @@ def test_what_slimming_breaks_is_a_finding_and_what_was_broken_is_not(project, s
     assert [finding["subject"] for finding in findings] == ["libextra_gfx90a.so"]
 
 
+def test_one_application_of_several_may_need_no_rocm(project, source):
+    write(project.root, {"one": program([HIP]), "plain": program()}, "")
+    slimmed(project, "--for=one", "--for=plain")
+
+
+def test_pytorch_loses_other_gpus_attention_kernels(project, source):
+    sets = ("gfx90a", "gfx11xx", "gfx110x", "gfx115x", "gfx99xx")
+    write(source, {f"torch/aotriton.images/amd-{name}/flash/a.aks2": "k" for name in sets}, "")
+    slimmed(project)
+    kept = os.listdir(project.root / "slim/torch/aotriton.images")
+    assert sorted(kept) == ["amd-gfx110x", "amd-gfx11xx", "amd-gfx99xx"]
+
+
+def test_damaged_record_is_refused(project, source):
+    write(source, {"a.dist-info/RECORD": '"' + "a" * 200_000}, "")
+    assert "RECORD is damaged" in project.refused("slim", "source", "slim", *FOR_GFX1100)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

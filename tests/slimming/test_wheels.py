@@ -181,3 +181,11 @@ def test_environment_keeps_what_its_application_links_and_preloads(project, venv
         "_rocm_sdk_libraries/.kpack/fft_lib_gfx1100.kpack",
         "_rocm_sdk_libraries/.devel_links/gfx1100.json",
     }
+
+
+def test_application_in_the_source_is_checked_in_the_copy(project, venv, monkeypatch):
+    needed = {str(path) for path in venv.rglob("librocrand.so.1")}
+    monkeypatch.setattr("rocmpack.commands.slim.left_out", lambda *_: needed)
+    done = project.run("slim", "venv", "slim", "--gfx=gfx1100", "--for=venv", status=1)
+    assert "librocrand.so.1" in done.stdout
+    assert "slimmed" not in done.stdout + done.stderr

@@ -124,7 +124,7 @@ def slim(
 
     if not gfx:
         raise RocmpackError("slim needs a GPU to keep", "name it with --gfx, as in --gfx gfx1100")
-    needs = list(map(read_application, applications))
+    needs = {path: read_application(path) for path in applications}
     request = slimming.Request(source, destination, gfx, needs, not no_prune, _say_pruning)
     outcome = slimming.slim(request)
 

@@ -1,7 +1,7 @@
 """A smaller copy of a ROCm tree or a wheel, for some GPUs and applications."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from rocmpack.doctor.examine import diagnose_directory
 from rocmpack.lint.rule import Report
 from rocmpack.messages import RocmpackError
-from rocmpack.needs.application import Application
+from rocmpack.needs.application import Application, read_application
 from rocmpack.plan.slim import refuse_absent_gpus
 from rocmpack.repo import atomic, journal
 from rocmpack.slimming import wheels
@@ -25,7 +25,7 @@ class Request(Struct, frozen=True):
     source: Path
     destination: Path
     gfx: Sequence[str]
-    applications: Sequence[Application]
+    applications: Mapping[Path, Application]
     prunes: bool
     on_pruning: Callable[[str], None]
 
@@ -50,7 +50,7 @@ def slim(request: Request) -> Outcome:
 
 
 def _slim_directory(request: Request, scratch: Path, destination: Path) -> Outcome:
-    copy = _copied(request, request.source, scratch / "slimmed")
+    copy = _copied(request, request.source.resolve(), scratch)
     outcome = _outcome(request, copy, str(request.destination))
     copy.settle_directories()
     _put_in_place(Path(copy.top), destination)
@@ -59,8 +59,9 @@ def _slim_directory(request: Request, scratch: Path, destination: Path) -> Outco
 
 
 def _slim_wheel(request: Request, scratch: Path, destination: Path) -> Outcome:
-    wheels.unpack(request.source, scratch / "whole")
-    copy = _copied(request, scratch / "whole", scratch / "slimmed")
+    whole = scratch / "whole" / request.source.stem
+    wheels.unpack(request.source, whole)
+    copy = _copied(request, whole, scratch)
     packed = scratch / "packed" / request.source.name
     packed.parent.mkdir()
     wheels.pack(request.source, Path(copy.top), packed)
@@ -74,12 +75,14 @@ def _slim_wheel(request: Request, scratch: Path, destination: Path) -> Outcome:
     return outcome
 
 
-def _copied(request: Request, directory: Path, to: Path) -> Copy:
-    homes = [application.directory for application in request.applications]
+def _copied(request: Request, directory: Path, scratch: Path) -> Copy:
+    applications = list(request.applications.values())
+    homes = [application.directory for application in applications]
     source = read_source(directory, filter(None, homes))
     refuse_absent_gpus(request.gfx, source.tree, str(request.source))
     gfx = (*request.gfx, *lenders(source, request.gfx))
-    gone = left_out(source, gfx, request.applications)
+    gone = left_out(source, gfx, applications)
+    to = scratch / "slimmed" / directory.name  # doctor's notes go by that name
     copy = Copy(source, str(to), gfx, gone)
     copy.write(request.prunes, request.on_pruning)
     wheels.correct_records(copy)
@@ -102,11 +105,25 @@ def _outcome(request: Request, copy: Copy, written: str) -> Outcome:
 
 
 def _new_findings(request: Request, source: Path, copy: Path) -> Report:
-    before = diagnose_directory(source, request.applications, request.gfx)
-    after = diagnose_directory(copy, request.applications, request.gfx)
+    before = diagnose_directory(source, _applications_in(source, request), request.gfx)
+    after = diagnose_directory(copy, _applications_in(copy, request), request.gfx)
     known = {(finding.rule, finding.subject) for finding in before.findings}
     new = [finding for finding in after.findings if (finding.rule, finding.subject) not in known]
     return Report(new, after.unchecked)
+
+
+def _applications_in(tree: Path, request: Request) -> list[Application]:
+    """One that lies in the source is read from `tree`, or its RUNPATH would lead to the source."""
+    source = request.source.resolve()
+    applications = []
+    for typed, application in request.applications.items():
+        path = typed.resolve()
+        place = tree / os.path.relpath(path, source)
+        if path.is_relative_to(source) and place.exists():
+            applications.append(read_application(place, is_quick=True))
+        else:
+            applications.append(application)
+    return applications
 
 
 def _free_destination(source: Path, typed: Path) -> Path:

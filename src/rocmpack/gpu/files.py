@@ -1,12 +1,13 @@
 """Which GPUs a file is for, judged by its path."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 
 from msgspec import Struct
 
 from rocmpack.data import load
-from rocmpack.gpu.targets import gpus_in_name, in_order
+from rocmpack.gpu.targets import gpus_in_name, in_order, targets
 from rocmpack.system.release import under_usual_prefix
 from rocmpack.system.rocm import libraries
 from rocmpack.tree.entry import KPACK_SUFFIX, Entry
@@ -14,6 +15,7 @@ from rocmpack.tree.paths import basename, parent
 from rocmpack.tree.patterns import Patterns
 
 _patterns = cache(Patterns)
+_AOTRITON = re.compile(r"/aotriton\.images/amd-gfx([0-9a-fx]+)(?:/|$)")
 
 
 class KernelFiles(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,6 +44,15 @@ def data_targets(path: str) -> list[str]:
 def tool_targets(path: str) -> list[str]:
     """The GPUs that a tool's own test kernel is for."""
     return _named_within(path, kernel_files().of_tools) if "gfx" in path else []
+
+
+def aotriton_targets(path: str) -> list[str]:
+    """The GPUs of one of PyTorch's sets of attention kernels. In amd-gfx11xx, x is any digit."""
+    found = _AOTRITON.search(path)
+    if found is None:
+        return []
+    pattern = "gfx" + found[1].replace("x", ".")
+    return [gpu for gpu in targets().known if re.fullmatch(pattern, gpu)]
 
 
 def is_shared(path: str) -> bool:
@@ -81,8 +92,8 @@ def gpus_with_files(entries: Iterable[Entry]) -> tuple[str, ...]:
     return in_order(gpus)
 
 
-def listed(targets: Iterable[str]) -> str:
-    return ", ".join(in_order(targets))
+def listed(gpus: Iterable[str]) -> str:
+    return ", ".join(in_order(gpus))
 
 
 def _named_within(path: str, places: tuple[str, ...]) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from rocmpack.gpu.files import data_owner, data_targets, tool_targets
+from rocmpack.gpu.files import aotriton_targets, data_owner, data_targets, tool_targets
 from rocmpack.gpu.targets import in_order
 from rocmpack.needs.application import Application, profiles, wanted_by
 from rocmpack.plan.slim import is_for_others, needed_for
@@ -48,9 +48,11 @@ def left_out(source: Source, gfx: Collection[str], applications: Sequence[Applic
 
 
 def gpus_served(source: Source, path: str) -> Sequence[str]:
-    """The GPUs that alone have a use for a file. Outside a ROCm, only an archive's name tells."""
+    """The GPUs that alone have a use for a file. Outside a ROCm, only a few names tell."""
     if "gfx" not in path:
         return ()
+    if gpus := aotriton_targets(path):
+        return gpus
     usual_paths = list(source.as_in_a_recipe(path))
     if path.endswith(KPACK_SUFFIX):
         usual_paths.append(f"{PREFIX}/{basename(path)}")
@@ -92,21 +94,24 @@ def _unneeded(source: Source, applications: Sequence[Application]) -> set[str]:
 
 def _wanted_by(applications: Sequence[Application]) -> Wanted:
     """One that has its own ROCm needs none from elsewhere, and still opens what its kind does."""
-    libraries: list[str] = []
-    paths: list[str] = []
+    others = [application for application in applications if not _has_all_it_needs(application)]
+    wanted = Wanted()
+    if len(others) == len(applications) or any(other.needs_rocm for other in others):
+        wanted = wanted_by(others)
+    libraries = list(wanted.libraries)
+    paths = list(wanted.paths)
     for application in applications:
-        names = (basename(binary.path) for binary in application.binaries)
-        has_its_own = any(map(rocm_library, names))
-        if not has_its_own or application.named("links", "opens", "tries"):
-            wanted = wanted_by([application])
-            libraries += wanted.libraries
-            paths += wanted.paths
         for name in application.profiles:
             profile = profiles()[name]
             for stem in profile.opens + profile.may_open:
                 libraries.append(f"{stem}.so")
             paths += profile.data
     return Wanted(tuple(libraries), tuple(paths))
+
+
+def _has_all_it_needs(application: Application) -> bool:
+    names = (basename(binary.path) for binary in application.binaries)
+    return any(map(rocm_library, names)) and not application.named("links", "opens", "tries")
 
 
 def _is_rocms(source: Source, entry: Entry) -> bool:

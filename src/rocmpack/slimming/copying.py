@@ -5,6 +5,7 @@ Nothing is written outside the copy: no path of a source lies beneath a link.
 
 import os
 import shutil
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -25,7 +26,7 @@ class Copy(Struct):
     gfx: tuple[str, ...]
     gone: set[str]
     pruned: set[str] = set()
-    left_whole: dict[str, str] = {}  # each library that could not be pruned, with the reason
+    left_whole: dict[str, str] = {}  # each binary that could not be pruned, with the reason
 
     def place_of(self, path: str) -> str:
         return self.top + path.removeprefix(self.source.top)
@@ -35,7 +36,7 @@ class Copy(Struct):
         return [entry for entry in of_kind if entry.path not in self.gone]
 
     def write(self, prunes: bool, on_pruning: Callable[[str], None]) -> None:
-        os.mkdir(self.top)
+        os.makedirs(self.top)
         for directory in self.kept("dir"):
             os.mkdir(self.place_of(directory.path))
         first_paths: dict[tuple[int, int], str] = {}  # of each hard-link group
@@ -64,6 +65,10 @@ class Copy(Struct):
     def _prune(self, file: Entry, on_pruning: Callable[[str], None]) -> bool:
         if is_left_whole(file):
             self.left_whole[file.path] = "its GPU code is in an unknown form"
+        elif file.elf and file.elf.program:
+            wanted = targets_to_keep(self.gfx)
+            if any(target not in wanted for target, _ in file.elf.gpu_code):
+                self.left_whole[file.path] = "it is a program, and only libraries are pruned"
         if not pruned_entry(file, self.gfx):
             return False
         on_pruning(file.path.removeprefix(self.source.top + "/"))
@@ -77,9 +82,11 @@ class Copy(Struct):
 
 
 def copy_attributes(path: str, place: str) -> None:
-    """As `cp -a` does. Without its owner, a set-user-ID file would become root's."""
-    if not os.geteuid():
-        status = os.lstat(path)
-        with suppress(OSError):  # in a user namespace, the owner may not exist
-            os.lchown(place, status.st_uid, status.st_gid)
+    """As `cp -a` does. A set-user-ID file whose owner cannot be kept would become the user's."""
+    status = os.lstat(path)
+    with suppress(OSError):
+        os.lchown(place, status.st_uid, status.st_gid)
     shutil.copystat(path, place, follow_symlinks=False)
+    new = os.lstat(place)
+    if stat.S_ISREG(status.st_mode) and (new.st_uid, new.st_gid) != (status.st_uid, status.st_gid):
+        os.chmod(place, stat.S_IMODE(status.st_mode) & ~(stat.S_ISUID | stat.S_ISGID))

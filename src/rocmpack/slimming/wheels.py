@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rocmpack.formats.limits import Tally, check_path
 from rocmpack.formats.streams import CHUNK
-from rocmpack.messages import DamagedError, printable
+from rocmpack.messages import DamagedError, RocmpackError, printable
 from rocmpack.needs.files import opened_wheel
 from rocmpack.slimming.copying import Copy, copy_attributes
 from rocmpack.tree.paths import parent
@@ -68,7 +68,7 @@ def correct_records(copy: Copy) -> None:
         if not record.path.endswith(_RECORD):
             continue
         text = Path(record.path).read_text("utf-8-sig", errors="surrogateescape")
-        rows = list(filter(None, csv.reader(io.StringIO(text))))
+        rows = _rows(text, record.path.removeprefix(f"{copy.source.top}/"))
         site = parent(parent(record.path))
         corrected = [_corrected(copy, site, row) for row in rows]
         if corrected != rows:
@@ -78,6 +78,14 @@ def correct_records(copy: Copy) -> None:
                 csv.writer(file, lineterminator="\n").writerows(filter(None, corrected))
             copy_attributes(record.path, place)
             _drop_signatures(copy, record.path)
+
+
+def _rows(text: str, name: str) -> list[list[str]]:
+    try:
+        return list(filter(None, csv.reader(io.StringIO(text))))
+    except csv.Error as error:
+        message = f"{printable(name)} is damaged: {error}"
+        raise RocmpackError(message, "download or install that wheel again") from error
 
 
 def _drop_signatures(copy: Copy, record: str) -> None:

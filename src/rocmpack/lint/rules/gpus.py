@@ -134,7 +134,8 @@ def no_miopen_database(contents: Contents) -> Problems:
 def _unserved(gpus: Collection[str], needed: Sequence[Kernels]) -> Problems:
     for gpu in narrowed(gpus, {*shipped_gpus(), *built_for(needed)}):
         if lacking := [kernels for kernels in needed if not kernels.run_on(gpu)]:
-            names = some(dict.fromkeys(kernels.name for kernels in lacking), _NAMES_SHOWN)
+            by_library = {kernels.library: kernels.name for kernels in lacking}
+            names = some(by_library.values(), _NAMES_SHOWN)
             what = "is no database" if lacking[0].store == "database" else "are no kernels"
             message = f"there {what} for {gpu} in {names}"
             yield Problem(without_features(gpu), message, _way_out(gpu, lacking, needed))
