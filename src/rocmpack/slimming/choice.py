@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rocmpack.gpu.files import aotriton_targets, data_owner, data_targets, tool_targets
 from rocmpack.gpu.targets import in_order
-from rocmpack.needs.application import Application, profiles, wanted_by
+from rocmpack.needs.application import Application, wanted_by
+from rocmpack.needs.profiles import profiles
 from rocmpack.plan.slim import is_for_others, needed_for
 from rocmpack.plan.uses import Uses
 from rocmpack.recipe.schema import Wanted
