@@ -14,8 +14,7 @@ from rocmpack.formats.directory import Progress
 from rocmpack.messages import RocmpackError
 from rocmpack.needs import lists
 from rocmpack.needs.files import OWN_LINKER, AppBinary, Files, bundled_names, is_wheel
-from rocmpack.needs.profiles import has_profile, matching_profiles
-from rocmpack.needs.profiles import profiles as profiles
+from rocmpack.needs.profiles import has_profile, matching_profiles, profiles
 from rocmpack.needs.scripts import Script
 from rocmpack.recipe.schema import Wanted
 from rocmpack.system.rocm import hip_major, hip_soname, is_rocm_name, rocm_library, rocm_major
