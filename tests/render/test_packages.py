@@ -12,6 +12,7 @@ from support import tools
 from support.awkward import AWKWARD, bump_awkward
 from support.building import KINDS, LISTING
 from support.project import FORMATS, LICENCE
+from support.releases import on_standin
 from support.rendered import build, check_pkgbuild, files_of, prepare, spec_of, staged_files
 from tarkit import Tarball
 
@@ -176,6 +177,13 @@ def test_only_a_spec_refuses_names_that_it_cannot_tell_apart(project, formats):
         assert "cannot tell share/a% from share/ab" in project.refused("bump", "6.1")
     else:
         project.run("bump", "6.1")
+
+
+@pytest.mark.standin
+def test_pkgbuild_for_6_1_stays_short_enough_to_review():
+    with on_standin("6.1") as project:
+        project.run("bump", "6.1")
+        assert (project.out / "PKGBUILD").read_text().count("\n") < 400
 
 
 def test_password_of_the_mirror_is_in_no_generated_file(project, server):

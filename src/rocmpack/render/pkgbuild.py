@@ -18,6 +18,7 @@ from rocmpack.tree.paths import basename, parent
 OPTIONS = ("!strip", "!debug", "!zipman", "!purge", "staticlibs", "libtool", "docs", "emptydirs")
 
 _WORTH_A_VARIABLE = 4
+_MANY = 12  # conflicts, which then share their lines
 _ARCHITECTURE = re.compile(r"\bx86_64\b")
 _UNQUOTED_WORDS = re.compile(r"  [\w @+,.:*-]*/[\w @+,./:*{}-]*\\?")
 _QUOTED_SOURCE = re.compile(r"""_repo=".*|  [\w -]*"(\$_repo|\$srcdir|https?:/)/[^'"]*"[^'"]*""")
@@ -62,7 +63,7 @@ def _pkgbuild(
         description=phrase(_description(plan, build)),
         tree=_tree(build.packages[build.pkgbase]),
         licences=list(map(word, build.licences)),
-        makedepends=makedepends,
+        makedepends=rows(makedepends),
         options=" ".join(map(word, OPTIONS)),
         repo=repo,
         sources=[_source(source.address, repo) for source in script.sources],
@@ -144,6 +145,10 @@ def _settings(build: Build, package: ArchPackage, tree: str, officials: dict[str
         officials[variable] = array(variable, rows(common))
         arrays["provides"][:count] = [f'"${{{variable}[@]/%/=$pkgver}}"']
         arrays["conflicts"][:count] = [f'"${{{variable}[@]}}"']
+
+    conflicts = arrays["conflicts"]
+    if len(conflicts) > _MANY:
+        conflicts[1:] = rows(conflicts[1:])
 
     lines = [f"pkgdesc={phrase(package.description)}"]
     for key, items in arrays.items():
