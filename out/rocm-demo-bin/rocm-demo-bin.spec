@@ -222,7 +222,7 @@ cat > etc/profile.d/rocm-demo-bin.sh <<'EOF'
 case ":$PATH:" in *:/opt/rocm/bin:*) ;; *) export PATH="$PATH:/opt/rocm/bin" ;; esac
 EOF
 
-# These scripts start with an interpreter that only Red Hat has.
+# These scripts start with an interpreter that is not there once installed.
 sed -i '1s|^#![[:space:]]*[^[:space:]]*|#!/usr/bin/python3|' \
   opt/rocm/bin/rocm-smi
 
@@ -246,6 +246,7 @@ unlink("/opt/rocm", "^/etc/alternatives/")
 unlink("/opt/rocm", "^[/opt]*rocm%%-%%d")
 for _, name in ipairs(posix.dir("/opt/rocm") or {}) do
   unlink("/opt/rocm/" .. name, "^/etc/alternatives/")
+  unlink("/opt/rocm/" .. name, "core%%-%%d")
 end
 -- Their tree of this release is where we have a link, and rpm turns no directory into one.
 if is_amds then

@@ -55,6 +55,7 @@ def test_sound_libraries_pass_and_what_cannot_be_checked_is_skipped(project):
     assert "skipped[compile]: hiprtc, in trial-bin\n  the packages have" in done.stdout
     assert "load     2 passed" in done.stdout
     assert "runs none" in done.stderr
+    assert "not checked: kernels for gfx90a" in done.stderr
 
 
 def test_failure_has_the_command_the_error_the_package_and_a_way_on(project):
@@ -190,6 +191,11 @@ def test_nothing_runs_without_user_namespaces(project):
     done = tools.run(*confined, *project.command("test"), check=False, **place)
     assert (done.returncode, done.stdout) == (2, "")
     assert "user namespaces" in done.stderr
+
+
+def test_scratch_directory_that_is_not_there_is_refused(project):
+    project.bump(libraries(one=[]))
+    assert "TMPDIR" in project.refused("test", env={"TMPDIR": project.base / "gone"})
 
 
 def test_nothing_to_run_is_an_error(project):

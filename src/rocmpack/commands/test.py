@@ -26,8 +26,9 @@ _LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often in memory, and ROCm is many
 @contextmanager
 def scratch_directory() -> Iterator[Path]:
     place = os.environ.get("TMPDIR") or _LARGE_TEMPORARY_FILES
-    if os.statvfs(place).f_flag & os.ST_NOEXEC:
-        raise RocmpackError(f"nothing can be run from {place}", "set TMPDIR to another directory")
+    if not os.path.isdir(place) or os.statvfs(place).f_flag & os.ST_NOEXEC:
+        message = f"{place} is no directory that programs can be run from"
+        raise RocmpackError(message, "set TMPDIR to one")
     with tempfile.TemporaryDirectory(prefix="rocmpack-test-", dir=place) as scratch:
         yield Path(scratch).absolute()
 

@@ -48,6 +48,8 @@ class Trial:
                 pool.shutdown(wait=False, cancel_futures=True)
                 self._sandboxes.stop()
         results = [jobs[check].result() for check in checks]
+        if not any(check.kind == "kernels" for check in checks):
+            self.unchecked.append(f"kernels for {some(self.gpus)}: no library has any, for any GPU")
         silent = {result.subject.partition(" ")[0] for result in results if _is_silent(result)}
         if silent:
             self.unchecked.append(f"the kernels of {some(sorted(silent))}: HIP is told of none")
