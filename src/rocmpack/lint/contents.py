@@ -11,7 +11,7 @@ from rocmpack.gpu.support import Workload
 from rocmpack.lock.pins import Lock
 from rocmpack.messages import some
 from rocmpack.plan.draft import Placement
-from rocmpack.plan.loader import public_libraries
+from rocmpack.plan.host import public_libraries
 from rocmpack.plan.packages import Package
 from rocmpack.plan.planner import Plan
 from rocmpack.plan.unpack import Clash, moved

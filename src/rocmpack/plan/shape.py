@@ -2,7 +2,7 @@
 
 from rocmpack.lock.pins import Lock
 from rocmpack.messages import RocmpackError
-from rocmpack.plan import classify, host, links, loader, prefix, slim
+from rocmpack.plan import classify, host, links, prefix, slim
 from rocmpack.plan.draft import Draft
 from rocmpack.plan.edits import Edits, plan_edits
 from rocmpack.plan.unpack import Unpacked
@@ -27,15 +27,15 @@ def shape(recipe: Recipe, lock: Lock, unpacked: Unpacked) -> tuple[Draft, Edits]
     links.add_bitcode_directory(draft)
     links.add_compiler_links(draft)
 
-    loader.choose_directories(draft)
-    loader.drop_shadowing_libraries(draft)
+    host.choose_directories(draft)
+    host.drop_shadowing_libraries(draft)
     links.add_bare_links(draft)
-    loader.reach_private_libraries(draft)
+    host.reach_private_libraries(draft)
     classify.drop_build_files_of_absent_libraries(draft)
     if recipe.keep:
         slim.keep_only(draft, recipe.keep, draft.loader_directories)
     if slim.drops_the_rest(recipe):
-        loader.choose_directories(draft)
+        host.choose_directories(draft)
         draft.replaced.clear()
         draft.empty.clear()
 

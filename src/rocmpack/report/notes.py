@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from rocmpack.messages import counted, human_size, some
-from rocmpack.plan import classify, links, loader, prefix, slim, unpack
+from rocmpack.plan import classify, host, links, prefix, slim, unpack
 from rocmpack.plan.draft import RECIPE_RULE
 from rocmpack.plan.edits import ClearStackFlag, SetInterpreter
 from rocmpack.plan.planner import Plan
@@ -23,7 +23,7 @@ _MOST_NAMES = 6
 _NAMED = {
     links.DANGLES: "dangling upstream",
     classify.FOLLOWS_LIBRARY: "with their libraries",
-    loader.SHADOWS: "so as not to shadow the system's",
+    host.SHADOWS: "so as not to shadow the system's",
     "host-owned": "from a place that belongs to the host",
     prefix.OWN_PREFIX: "outside the recipe's prefix",
     unpack.OUTSIDE_PREFIX: "outside AMD's prefix but in the way of it",
@@ -41,7 +41,7 @@ def notes_of(plan: Plan) -> Iterator[str]:
         "kept off the loader's path, so as not to shadow the system's": _hidden_libraries(plan),
         "added by a recipe, and left out by a rule": _dropped_additions(plan),
         "headers of other projects, which can hide a project's own": _bundled_headers(plan),
-        "linked where the loader looks for them": _by_rule(plan, loader.REACH_LINK),
+        "linked where the loader looks for them": _by_rule(plan, host.REACH_LINK),
         "edited, where they hold the text": _edited(plan),
         "paths of AMD's build machine rewritten": plan.edits.mended,
         "executable stack cleared": plan.edits.paths_of(ClearStackFlag),

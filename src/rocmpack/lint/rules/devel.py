@@ -8,7 +8,7 @@ from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import printable
 from rocmpack.plan.draft import Placement
-from rocmpack.plan.loader import SHADOWS
+from rocmpack.plan.host import SHADOWS
 from rocmpack.plan.uses import Use, imported_end
 from rocmpack.system import building
 from rocmpack.system.distros import for_building

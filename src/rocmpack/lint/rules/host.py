@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import some
-from rocmpack.plan.host import SYSTEM_GPU_IDS, driver_among
-from rocmpack.plan.loader import shadowing
+from rocmpack.plan.host import SYSTEM_GPU_IDS, driver_among, shadowing
 from rocmpack.plan.planner import Plan
 from rocmpack.system.distros import distros
 from rocmpack.system.loader import Loader
