@@ -326,6 +326,13 @@ def test_compiler_without_some_of_its_headers_is_a_warning(project):
     assert project.findings() == {("incomplete-compiler", "lib/llvm/bin/clang")}
 
 
+@pytest.mark.parametrize(("name", "rule"), [("stddef.h", "broken"), ("arm_neon.h", "incomplete")])
+def test_only_clangs_headers_that_every_program_reads_must_stay(project, name, rule):
+    headers = {f"lib/llvm/lib/clang/19/include/{own}": "" for own in ("stddef.h", "arm_neon.h")}
+    project.bump_tarball(compiler() | headers, tables=drop(f"**/{name}"), status=None)
+    assert project.findings() == {(f"{rule}-compiler", "lib/llvm/bin/clang")}
+
+
 def test_cmakes_language_package_must_stay_with_hips(project):
     files = config("hip") | config("hip-lang") | {"include/a.h": ""}
     project.bump_tarball(files, tables=drop("lib/cmake/hip-lang"), status=1)
