@@ -177,7 +177,7 @@ def test_name_of_a_library_directory_stays_text_in_tcl(project):
 def test_manuals_example_stays_in_its_series_and_loads():
     with on_standin("10.1-tar", name="rocm-10.1") as project:
         project.recipe_file.parent.mkdir()
-        project.recipe_file.write_text(example_in("building.md", "A prefix of its own"))
+        project.recipe_file.write_text(example_in("packages.md", "A prefix of its own"))
         project.run("bump", "latest")
         root = project.base / "root"
         project.run("stage", root)

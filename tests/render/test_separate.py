@@ -164,7 +164,7 @@ def test_manuals_example_builds_the_host_and_one_family_from_their_own_debs():
     with on_standin("10.1-deb", name="my-rocm-bin") as project:
         project.env["ROCMPACK_KEY"] = str(project.mirror / "rocm/gpg/packages.gpg")
         project.recipe_file.parent.mkdir()
-        project.recipe_file.write_text(example_in("building.md", "Separate builds"))
+        project.recipe_file.write_text(example_in("packages.md", "Separate builds"))
         project.run("bump", "10.1")
         assert "gfx1101" in project.run("size").stdout
         taken = downloads(project)
