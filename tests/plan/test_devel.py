@@ -12,6 +12,7 @@ from support.needing import need
 from support.plans import declared, files_of, plan_of
 from support.project import FORMATS, LICENCE, clean_environment
 from support.tools import run
+from tarkit import Tarball
 
 pytestmark = pytest.mark.usefixtures("gcc")
 
@@ -188,6 +189,17 @@ def test_path_that_only_looks_like_a_build_prefix_is_named_and_left(project, wri
     [(path, text)] = expected.items()
     assert project.staged("--devel")[path].decode() == text
     assert ("build-host-path", path) in project.findings()
+
+
+def test_only_include_directory_of_a_package_is_the_prefixs_if_its_headers_are_there(project):
+    project.bump_tarball(config("x", includes="/conda/env/include") | {"include/x/x.h": ""})
+    [(path, text)] = config("x", includes="/opt/rocm/include").items()
+    assert project.staged("--devel")[path].decode() == text
+
+    both = config("x", includes="${_IMPORT_PREFIX}/include;/conda/boost/include")
+    project.publish_tarballs(Tarball(LICENCE | both | {"include/x/x.h": ""}, version="6.2.0"))
+    project.run("bump", "6.2")
+    assert project.findings() == {("build-host-path", path)}
 
 
 def test_pc_file_in_debians_directory_gets_the_prefix(project):

@@ -100,7 +100,8 @@ def corrections(file: Entry, tree: Tree) -> dict[str, str]:
     roots = {}
     # A bundled project's paths may be meant for its own directory, and not for the prefix.
     for path in foreign_paths(file, tree) if is_searched(file.path, PREFIX) else ():
-        roots[_root_of(path, tree)] = PREFIX
+        is_own = _is_own_include_directory(path, file, tree)
+        roots[parent(path) if is_own else _root_of(path, tree)] = PREFIX
     lines = {}
     home = _PC_HOME.fullmatch(file.path)
     for stated in filter(None, map(PC_PREFIX.fullmatch, _written(file))):
@@ -111,6 +112,15 @@ def corrections(file: Entry, tree: Tree) -> dict[str, str]:
         if not _is_systems(path) and path.count("/") > 1:  # or it may be right elsewhere
             roots[path] = home[1]
     return lines | {root: new for root, new in roots.items() if _stands_alone(root, file)}
+
+
+def _is_own_include_directory(path: str, file: Entry, tree: Tree) -> bool:
+    """An export's only one must have its package's headers, and the prefix's does have them."""
+    imports = file.mentions.imports if file.mentions else ()
+    directories = [name for name in imports if basename(name) == "include"]
+    package = basename(parent(file.path))
+    has_headers = tree.resolve(f"{PREFIX}/include/{package}") is not None
+    return directories == [path] and has_headers and path.count("/") > 2
 
 
 def _stands_alone(root: str, file: Entry) -> bool:
