@@ -224,6 +224,12 @@ def test_sibling_that_is_not_given_is_asked_for(project, form):
     assert "it needs a-bin" in project.refused("test", second)
 
 
+def test_runtime_package_of_a_split_is_tested_without_its_kernels(project):
+    files = libraries(one=[]) | {"/etc/ld.so.conf.d/a.conf": "/opt/rocm/lib\n"}
+    runtime = built.package(project, "arch", "a-bin", files, requires=["a-all-gpus-bin=6.1.0-1"])
+    assert verdicts(loads(project, runtime)) == {"librocone.so.1": "passed"}
+
+
 def test_files_that_are_no_set_of_packages_are_refused(project):
     arch, _ = two_packages(project, "arch", [])
     old = built.package(project, "rpm", "a-bin", {"share/a": "1"}, version="6.0.0")

@@ -1,6 +1,7 @@
 """The packages under test, and the sets of them that a user can end up with."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
@@ -19,6 +20,9 @@ from rocmpack.tree.entry import Entry, is_licence_text, library_stem
 from rocmpack.tree.paths import PREFIX, with_ancestors
 from rocmpack.tree.tree import Tree
 from rocmpack.trial.sandbox import settings
+
+# What the runtime package of a split requires, on Arch and as an rpm.
+_ANY_KERNELS = re.compile(r"-all-gpus(-bin)?$|\(kernels\)$")
 
 
 class Packages:
@@ -111,14 +115,14 @@ class Packages:
         return frozenset(present)
 
     def not_given(self, present: Collection[str]) -> list[str]:
-        """The siblings that these require, and that are not among the packages."""
+        """The siblings that these require and that are not at hand. Kernels can be done without."""
         absent = set()
-        for name in present:
-            origin = self.origins[name]
+        for origin in map(self.origins.__getitem__, present):
             for relation in map(Relation.parse, origin.requires):
+                name = _plain(relation)
                 is_sibling = Version.parse(relation.version).version == origin.version
-                if is_sibling and not self._providers[_plain(relation)]:
-                    absent.add(_plain(relation))
+                if is_sibling and not self._providers[name] and not _ANY_KERNELS.search(name):
+                    absent.add(name)
         return sorted(absent)
 
     def declares(self, present: Collection[str], *names: str) -> bool:
@@ -178,5 +182,5 @@ class Packages:
 
 
 def _plain(relation: Relation) -> str:
-    """Without rpm's `(x86-64)`."""
-    return relation.name.partition("(")[0]
+    """Without rpm's marks of the architecture."""
+    return relation.name.removesuffix("(x86-64)").removesuffix("()(64bit)")
