@@ -155,6 +155,11 @@ def test_tensorflow_on_one_gpu():
         project.run("init", "tf-bin", "--for", application, "--gfx", "gfx90a")
         for release in ("6.0.2", "6.1"):
             root = project.root / release
+            if release == "6.1":  # its hipSOLVER does not load, so go on as the manual says
+                assert "libhipsolver.so does not" in project.run("bump", release, status=1).stdout
+                kept, heading, expected = project.recipe_file.read_text().partition("\n[expect]")
+                expected = re.sub(r".*libhipsolver.*\n", "", expected, count=1)
+                project.recipe_file.write_text(kept + heading + expected)
             project.run("bump", release)
             project.run("stage", root)
             assert_has_only_what_tensorflow_needs(root)
