@@ -297,3 +297,8 @@ def test_name_of_another_repack_is_a_finding(packager):
     packager.publish(SPLIT)
     taken = {name for rule, name in packager.project.findings() if rule == "taken-package-name"}
     assert taken == {"rocm-gfx110x-bin"}
+
+
+def test_package_for_all_gpus_claims_no_licence_that_needs_a_text(packager):
+    packager.publish(SPLIT)
+    assert srcinfo(packager.project)["trial-all-gpus-bin"]["license"] == ["Unlicense"]

@@ -96,6 +96,8 @@ def test_namcap_finds_each_packages_licences(builds, work):
         tools.run("zstd", "-d", package, "-o", plain)
         said = namcap(plain)
         assert said  # of ELF files in /opt, or of dependencies
+        # Arch has this text in /usr/share/licenses/spdx, where namcap looks; this machine has not.
+        said = [line for line in said if "such as 'Unlicense' require" not in line]
         assert [line for line in said if "licens" in line.lower()] == []
 
 

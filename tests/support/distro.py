@@ -32,8 +32,9 @@ NEWEST_VERSIONS = {
 def build_distro(directory):
     """The package for each format."""
     directory.mkdir()
-    names = []
-    capabilities = ["/sbin/ldconfig"]
+    # The table has only libraries. Devel also needs what hipcc runs.
+    names = ["gcc", "perl"]
+    capabilities = ["/sbin/ldconfig", "gcc-c++", "perl"]
     for row in re.findall(r"^\| lib.*", shared("distros.md").read_text(), re.MULTILINE):
         sonames, packages = row.split("|")[1:3]
         names += [package.split()[0].strip("*") for package in packages.split(",")]

@@ -14,6 +14,9 @@ from rocmpack.system.distros import system_libraries
 from rocmpack.system.officials import arch
 from rocmpack.system.relations import Relation, without_repeats
 
+# A package without files has none of AMD's licences, and Arch wants no text shipped for this one.
+_OF_NO_FILES = ("Unlicense",)
+
 
 class ArchPackage(Struct, frozen=True, kw_only=True):
     name: str
@@ -53,7 +56,7 @@ def derive_arch(
     derived = ArchPackage(
         name=package.name,
         description=package.description,
-        licences=package.licences,
+        licences=_OF_NO_FILES if package.kind == "all-gpus" else package.licences,
         depends=(*_spelled(depends), *distro_depends(plan, package.needs)),
         optdepends=tuple(_optdepends(plan, package)),
         provides=_spelled(provides),
