@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support import tools
-from support.aur import assert_aur_takes, clone_from_aur, committed, export_and_commit
 from support.project import Project, of_release, snapshot
+from support.publishing import assert_aur_takes, clone_from_aur, committed, export_and_commit
 
 EXTRAS = """
 [arch]

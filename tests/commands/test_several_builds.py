@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from support.aur import assert_aur_takes
 from support.project import LICENCE, of_release, snapshot
+from support.publishing import assert_aur_takes
 from support.tools import run
 
 SPLIT = '[[package]]\nname = "{stem}-{gpu}-bin"\nper = "gfx"\nseparate = true\n'

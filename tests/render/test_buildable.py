@@ -10,9 +10,9 @@ import tomlkit
 from rpmkit import INT32, Rpm
 from support import tools
 from support.awkward import AWKWARD
+from support.building import build, files_of, spec_of, staged_files
 from support.hosts import built
 from support.project import LICENCE
-from support.rendered import build, files_of, spec_of, staged_files
 
 # Each goes through rpmbuild, and every eighth through makepkg too, which is far slower.
 RECIPES = int(os.environ.get("ROCMPACK_TEST_RECIPES", "8"))

@@ -9,8 +9,7 @@ import pytest
 from rocmpack.formats.codec import zstd
 from rpmkit import File, executable, library, raw
 from support import gpu
-from support.building import KINDS
-from support.rendered import build, check_pkgbuild, files_of, prepare, srcinfo, staged_files
+from support.building import KINDS, build, check_pkgbuild, files_of, prepare, srcinfo, staged_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 

@@ -8,15 +8,17 @@ import pytest
 
 from rpmkit import File, library, link
 from support import tools
-from support.building import INSTALL, KINDS, installed
-from support.project import LICENCE, of_release
-from support.rendered import (
+from support.building import (
+    INSTALL,
+    KINDS,
     build,
     check_pkgbuild,
     files_of,
+    installed,
     spec_of,
     staged_files,
 )
+from support.project import LICENCE, of_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]
 

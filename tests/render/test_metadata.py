@@ -5,8 +5,8 @@ import pytest
 from debkit import Deb
 from rpmkit import Rpm, executable, library
 from support import tools
+from support.building import check_pkgbuild, spec_of, spec_says, srcinfo
 from support.project import LICENCE
-from support.rendered import check_pkgbuild, spec_of, spec_says, srcinfo
 from tarkit import Tarball
 
 pytestmark = pytest.mark.usefixtures("gcc")

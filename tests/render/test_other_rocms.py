@@ -4,8 +4,8 @@ import pytest
 
 from rpmkit import Rpm, executable, library, link
 from support import hosts
+from support.building import spec_says, srcinfo
 from support.project import LICENCE, Project
-from support.rendered import spec_says, srcinfo
 from tarkit import Tarball
 
 HIP = "libamdhip64.so.6"

@@ -10,10 +10,18 @@ from debkit import Deb
 from rpmkit import File, Rpm, directory, link
 from support import tools
 from support.awkward import AWKWARD, bump_awkward
-from support.building import KINDS, LISTING
+from support.building import (
+    KINDS,
+    LISTING,
+    build,
+    check_pkgbuild,
+    files_of,
+    prepare,
+    spec_of,
+    staged_files,
+)
 from support.project import FORMATS, LICENCE
 from support.releases import on_standin
-from support.rendered import build, check_pkgbuild, files_of, prepare, spec_of, staged_files
 from tarkit import Tarball
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gcc")]

@@ -9,11 +9,19 @@ import pytest
 import standin
 from rpmkit import Rpm, executable, library, link
 from support import tools
-from support.building import INSTALL, installed
+from support.building import (
+    INSTALL,
+    build,
+    example_in,
+    files_of,
+    installed,
+    spec_says,
+    srcinfo,
+    staged_files,
+)
 from support.needing import need, shared
 from support.project import LICENCE, of_release
 from support.releases import in_root, on_standin
-from support.rendered import build, example_in, files_of, spec_says, srcinfo, staged_files
 
 pytestmark = pytest.mark.usefixtures("gcc")
 

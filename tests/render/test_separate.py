@@ -8,12 +8,11 @@ import pytest
 from debkit import Deb
 from rpmkit import library, link
 from support import tools
-from support.building import LISTING
+from support.building import LISTING, example_in, staged_files
 from support.hosts import PacmanHost, built
 from support.plans import plan_of
 from support.project import of_release
 from support.releases import on_standin
-from support.rendered import example_in, staged_files
 
 pytestmark = pytest.mark.usefixtures("gcc")
 

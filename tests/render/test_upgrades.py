@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from support import hosts, tools
+from support.building import spec_says, srcinfo
 from support.publishing import GPUS, MERGED, SPLIT, TOOLS, Packager, amds_rpms, claim, kernel
-from support.rendered import spec_says, srcinfo
 
 pytestmark = pytest.mark.usefixtures("gcc")
 

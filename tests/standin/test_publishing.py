@@ -3,8 +3,8 @@
 import pytest
 
 from support import tools
-from support.aur import assert_aur_takes, clone_from_aur, export_and_commit
 from support.bot import BRANCH, Forge
+from support.publishing import assert_aur_takes, clone_from_aur, export_and_commit
 from support.releases import on_standin
 
 pytestmark = pytest.mark.standin

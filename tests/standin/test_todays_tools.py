@@ -9,10 +9,9 @@ import pytest
 
 from support import tools
 from support.awkward import bump_awkward
-from support.building import KINDS, installed
+from support.building import KINDS, files_of, installed, staged_files
 from support.needing import need, need_root, shared
 from support.releases import on_standin
-from support.rendered import files_of, staged_files
 
 pytestmark = pytest.mark.standin
 

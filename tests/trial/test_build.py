@@ -5,8 +5,8 @@ import json
 import pytest
 
 from rpmkit import library
+from support.building import build
 from support.needing import need, need_sandbox
-from support.rendered import build
 
 pytestmark = pytest.mark.slow
 
