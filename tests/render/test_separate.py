@@ -177,6 +177,6 @@ def test_manuals_example_builds_the_host_and_one_family_from_their_own_debs():
             assumed = tools.assumed_by_pacman(packages[:1])
             tools.pacman(root, "-U", "--noscriptlet", *assumed, packages[-1])
         project.run("doctor", "--root", root, "--gfx", "gfx1101")
-        tried = json.loads(project.run("test", "--format=json", *packages, status=None).stdout)
+        tried = json.loads(project.run("test", "--format=json", *packages).stdout)
         loads = [check for check in tried["checks"] if check["check"] == "load"]
         assert {check["result"] for check in loads} == {"passed"}

@@ -20,6 +20,7 @@ PC = "prefix=/opt/rocm\nName: x\nDescription: x\nVersion: 1\n"
 ONE = "lib/cmake/one/one-config.cmake"
 SOUND = {
     "include/one.h": "",
+    "lib/cmake/one/one-fortran-config.cmake": "",  # a part of it, which nobody can ask for
     ONE: IMPORTS.format(name="one", include="/opt/rocm/include"),
     "lib/pkgconfig/one.pc": PC + "Cflags: -I${prefix}/include\nLibs: -L${prefix}/lib -lrocone\n",
 }

@@ -58,6 +58,11 @@ def test_sound_libraries_pass_and_what_cannot_be_checked_is_skipped(project):
     assert "not checked: kernels for gfx90a" in done.stderr
 
 
+def test_hiprtc_without_its_functions_is_skipped_and_never_passed(project):
+    project.bump({"lib/libhiprtc.so.6": library("libhiprtc.so.6")}, status=None)
+    assert "compile  1 skipped" in project.run("test").stdout
+
+
 def test_failure_has_the_command_the_error_the_package_and_a_way_on(project):
     undefined = library("librocodd.so.1", source="int gone(void); int f(void) { return gone(); }")
     project.bump(libraries(one=[]) | {"lib/librocodd.so.1": undefined})

@@ -123,7 +123,9 @@ def _cmake_packages(packages: Packages, check: Check) -> Iterator[Check]:
     trusting = ("-DCMAKE_C_COMPILER_WORKS=ON", "-DCMAKE_CXX_COMPILER_WORKS=ON")
     for path, found in _matching(packages, _CMAKE_FILE, "onfig.cmake"):
         name = found[1]
-        if name not in settings().internal_cmake_packages:
+        # CMake looks only in directories that are named after the package.
+        is_findable = f"/{name}".lower() in parent(found[0]).lower()
+        if is_findable and name not in settings().internal_cmake_packages:
             command = _cmake(packages.prefix, f"-DPACKAGE={name}", *trusting)
             yield _about(packages, path, check, f"find_package({name})", command)
 

@@ -135,6 +135,8 @@ def _excuses(check: Check, output: str, packages: Packages) -> Iterator[Result |
         library_file = packages.public.get(basename(found[1]))
         path = shown(library_file.path if library_file else found[1])
         yield _waived(check, packages, "executable-stack", path, found[0])
+    if check.kind == "compile" and "undefined symbol: hiprtcCreateProgram" in output:
+        yield result_of(check, "skipped", "their libhiprtc.so has no function that compiles")
     if check.kind == "build":
         yield from _excuses_for_building(check, output, packages)
 
