@@ -8,7 +8,7 @@ from vulture import Vulture
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 REGISTERED = ["@rule", "@blind_spot", "@options.command", "@click.*"]
-CALLED_BY_LIBRARIES = ["writable", "list_commands", "get_command", "resolve_command"]
+CALLED_BY_LIBRARIES = ["writable", "resolve_command"]
 
 
 def dead_code():

@@ -7,12 +7,12 @@ from contextlib import suppress
 import click
 import pytest
 
-from rocmpack.cli.program import rocmpack
+from rocmpack.cli.program import command_named, rocmpack
 from rocmpack.lint.runner import all_rules
 from rpmkit import Rpm
 from support.needing import CHECKOUT
 
-COMMANDS = rocmpack.list_commands(None)
+COMMANDS = sorted(rocmpack.commands)
 
 
 def on_a_terminal(project, *arguments, **environment):
@@ -36,11 +36,23 @@ def test_every_help_has_an_example(project, command):
     assert re.search(rf"Example:\n +rocmpack {''.join(command)}", said)
 
 
+def test_commands_load_only_what_they_use(project):
+    def imported_by(*arguments):
+        traced = project.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}, timeout=60).stderr
+        return set(re.findall(r"\| +((?:rocmpack\.)?\w+)", traced))
+
+    project.bump({})
+    assert "rocmpack.plan" not in imported_by("--help")
+    by_why = imported_by("why", "LICENSE.md")
+    assert "rocmpack.plan" in by_why
+    assert by_why.isdisjoint({"rocmpack.upstream", "requests", "pysequoia", "jinja2"})
+
+
 def test_every_command_and_option_is_in_the_reference():
     reference = (CHECKOUT / "docs/reference.md").read_text()
     words = set(re.findall(r"[\w-]+", reference))
     for name in COMMANDS:
-        command = rocmpack.get_command(None, name)
+        command = command_named(name)
         options = [parameter for parameter in command.params if isinstance(parameter, click.Option)]
         assert {name, *(max(option.opts, key=len) for option in options)} - words == set()
 

@@ -18,34 +18,48 @@ from rocmpack.cli import console, options, streams
 from rocmpack.messages import RocmpackError
 from rocmpack.repo.journal import transaction
 
-# The commands, by the module of `cli` that has them.
+# Each command, with the module of `cli` that has it and its line in the help.
 _COMMANDS = {
-    "archives": ("cache", "outdated"),
-    "checking": ("lint", "explain"),
-    "machine": ("doctor", "needs", "gpus"),
-    "pinning": ("bump", "demo"),
-    "publishing": ("render", "diff", "export", "fetch"),
-    "queries": ("why", "size", "sbom"),
-    "staging": ("extract", "slim", "stage"),
-    "starting": ("init",),
-    "trial": ("test",),
+    "bump": ("pinning", "Pin a release, and write its PKGBUILD and spec."),
+    "cache": ("archives", "Show the cache's size, or prune it."),
+    "demo": ("pinning", "Run bump on a small sample release."),
+    "diff": ("publishing", "Summarise what changed since a commit or a clone."),
+    "doctor": ("machine", "Explain why an installed ROCm does not work."),
+    "explain": ("checking", "Say what a rule means, or list all rules."),
+    "export": ("publishing", "Write the files to publish into a clone."),
+    "extract": ("staging", "Unpack AMD's archives, with their own paths."),
+    "fetch": ("publishing", "Put the pinned archives where a build finds them."),
+    "gpus": ("machine", "Show which libraries have kernels for which GPUs."),
+    "init": ("starting", "Write a recipe to start from."),
+    "lint": ("checking", "Check recipes, a PKGBUILD or built packages, offline."),
+    "needs": ("machine", "List what an application needs from ROCm."),
+    "outdated": ("archives", "List the releases that are newer than the pinned one."),
+    "render": ("publishing", "Generate out/ again from the recipe and the lock."),
+    "sbom": ("queries", "Print a CycloneDX bill of materials."),
+    "size": ("queries", "Show where the bytes are."),
+    "slim": ("staging", "Copy a ROCm tree or a wheel without other GPUs' code."),
+    "stage": ("staging", "Write the packages' tree, or an image layer of it."),
+    "test": ("trial", "Run the packages in a sandbox, with no GPU."),
+    "why": ("queries", "Tell where a file comes from, and what needs it."),
 }
-_MODULES = {name: module for module, names in _COMMANDS.items() for name in names}
 _DONE = (0, 1)
 _NOTHING_CHANGED = 2
 _INTERRUPTED = 130
 
 
-class _Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_MODULES)
+def command_named(name: str) -> click.Command:
+    module, _ = _COMMANDS[name]
+    command: click.Command = getattr(importlib.import_module(f"rocmpack.cli.{module}"), name)
+    return command
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        module = importlib.import_module(f"rocmpack.cli.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+
+class _Program(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """The group has only names, which is enough for its help and for completion."""
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, command_named(name) if name else None, rest
 
     def invoke(self, ctx: click.Context) -> int:
         """Failures are named here, since click would turn some of them into status 1 or 130."""
@@ -64,6 +78,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
+    commands=[click.Command(name, short_help=line) for name, (_, line) in _COMMANDS.items()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="\b\nExample:\n  rocmpack bump latest\n  cd out/rocm-bin && makepkg",
 )
