@@ -244,3 +244,9 @@ def test_rpm_requires_a_linked_library_by_its_soname_alone(project):
     requires = spec_says(project, "REQUIRENEVRS")["trial-bin"]
     assert "libdrm.so.2()(64bit)" in requires
     assert "libdrm" not in requires
+
+
+@pytest.mark.parametrize("tables", ["", "[devel]\nmerge = true"])
+def test_static_archives_are_provided_wherever_devels_files_are(project, tables):
+    project.bump({"lib/libone.a": "!<arch>\n", "share/a": "a"}, tables=tables)
+    assert "trial-bin-static = " in (project.out / "trial-bin.spec").read_text()

@@ -113,7 +113,8 @@ def _provides(plan: Plan, package: Package, overlaps: Overlaps) -> Iterator[Rela
             yield Relation(name, "=", str(plan.release))
     if package.kind in ("gpu", "all-gpus"):
         yield _kernels(plan)
-    if package.kind == "devel" and ".a\n" in "\n".join(package.paths):
+    devel_kind = "runtime" if plan.recipe.devel.merge else "devel"
+    if package.kind == devel_kind and ".a\n" in "\n".join(package.paths):
         version = plan.build_of(package.name).version
         yield Relation(f"{plan.recipe.name}-static", "=", str(version))
 
