@@ -249,4 +249,4 @@ def test_rpm_requires_a_linked_library_by_its_soname_alone(project):
 @pytest.mark.parametrize("tables", ["", "[devel]\nmerge = true"])
 def test_static_archives_are_provided_wherever_devels_files_are(project, tables):
     project.bump({"lib/libone.a": "!<arch>\n", "share/a": "a"}, tables=tables)
-    assert "trial-bin-static = " in (project.out / "trial-bin.spec").read_text()
+    assert "%{name}-static = " in (project.out / "trial-bin.spec").read_text()

@@ -115,6 +115,7 @@ def test_every_binary_keeps_its_bytes_and_none_is_lost_unnoticed(built):
             differing.add(path.removeprefix("opt/rocm-6.1.0/"))
 
     announced = {
+        "lib/cmake/hip/hip-targets.cmake",
         "lib/libOpenCL.so",
         "lib/libOpenCL.so.1",
         "lib/libOpenCL.so.1.2",

@@ -99,10 +99,14 @@ def _programs(packages: Packages, gpus: Sequence[str], check: Check) -> Iterator
     if not has_cmake and not packages.contents.tree.resolve(f"{PREFIX}/bin/hipcc"):
         yield structs.replace(check, obstacle="the packages have no hipcc")
         return
+    has_devel = has_cmake or packages.devel != packages.runtime
+    if not has_devel and not packages.contents.recipe.keep:  # [keep] may ask for hipcc alone
+        yield structs.replace(check, obstacle="none of the packages has HIP's development files")
+        return
     targets = [f"--offload-arch={gpu}" for gpu in gpus]
     script = script_of([hipcc, *targets, _PROGRAM, "-o", "program"], ["./program"])
     yield structs.replace(check, script=script, tools=("c++",))
-    if not has_cmake and packages.devel == packages.runtime:
+    if not has_devel:
         return
     # hipcc has shown that each GPU can be built for.
     ways = {
