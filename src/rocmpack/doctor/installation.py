@@ -9,6 +9,7 @@ from msgspec import Struct
 from rocmpack.doctor.machine import Machine, customs
 from rocmpack.formats import python
 from rocmpack.formats.directory import INERT, PYTHON_SOURCES
+from rocmpack.plan.host import LICENCES
 from rocmpack.system.release import Release, read_release, upstream_prefix, version_order
 from rocmpack.system.rocm import VENDORS, is_rocm_name, rocm_library
 from rocmpack.tree.entry import Entry, library_stem
@@ -113,7 +114,7 @@ class Installation(Struct, frozen=True):
         else:
             machine.load(self.prefix)
         if self.layout == "prefix":
-            machine.load("/usr/share/licenses")
+            machine.load(LICENCES)
         if not self.wheels and not self.module:
             machine.add(_amds_icds(machine))
         if self.is_in_amds_place and not self.module:

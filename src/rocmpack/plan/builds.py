@@ -18,7 +18,7 @@ from rocmpack.plan.uses import reachable
 from rocmpack.system import spdx
 from rocmpack.system.relations import Version
 from rocmpack.tree.entry import Entry
-from rocmpack.tree.paths import PREFIX, shown, within
+from rocmpack.tree.paths import PREFIX, shown
 from rocmpack.tree.tree import relative_target
 
 Packages = dict[str, Package]
@@ -72,9 +72,7 @@ class Build(Struct, frozen=True, kw_only=True):
 
 def relocated(path: str, prefix: str) -> str:
     """Where a planned path is installed."""
-    if not within(path, PREFIX):
-        return path
-    return prefix + path.removeprefix(PREFIX)
+    return moved(path, [(PREFIX, prefix)])
 
 
 def pkgbase_of(package: Package, host: str) -> str:

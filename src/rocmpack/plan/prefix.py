@@ -11,6 +11,7 @@ from rocmpack.plan import host
 from rocmpack.plan.builds import Build, relocated
 from rocmpack.plan.draft import Draft, Placement
 from rocmpack.plan.edits import Edit, Edits, SetInterpreter
+from rocmpack.system.rocm import VENDORS
 from rocmpack.tree.entry import Entry
 from rocmpack.tree.paths import PREFIX, ancestors, parent, within
 from rocmpack.tree.tree import Tree, relative_target
@@ -18,7 +19,7 @@ from rocmpack.tree.tree import Tree, relative_target
 OWN_PREFIX = "own-prefix"
 MODULEFILES = "/usr/share/modulefiles"
 
-_VENDORS = f"{PREFIX}/etc/OpenCL/vendors"
+_VENDORS = PREFIX + VENDORS
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_+./-]+")  # it stands in a command for sed
 _SETTING = re.compile(r"^ *(setenv|prepend-path) (\w+) (.*)", re.MULTILINE)
 _MODULEFILE = """\
@@ -54,7 +55,7 @@ def add_modulefile(draft: Draft) -> None:
     driver = host.driver_among(draft.library_names())
     if driver:
         icd = relocated(driver, prefix) + "\n"
-        draft.add_file(f"{_VENDORS}/amdocl64.icd", icd, "opencl-icd")
+        draft.add_file(PREFIX + host.ICD, icd, "opencl-icd")
         variables.append(f"OCL_ICD_VENDORS {relocated(_VENDORS, prefix)}/")
     searched = {
         "PATH": host.program_directories(draft),
@@ -85,6 +86,10 @@ def module_settings(modulefile: str) -> list[tuple[str, str, str]]:
         value = re.sub(r"\\(.)", r"\1", word)
         settings.append((command, name, value))
     return settings
+
+
+def module_variables(modulefile: str) -> dict[str, str]:
+    return {name: value for _, name, value in module_settings(modulefile)}
 
 
 def _tcl_word(text: str) -> str:

@@ -19,7 +19,7 @@ from rocmpack.formats.tarball import read_tar
 from rocmpack.lint.contents import Contents, Origin
 from rocmpack.lock.scan import Scan
 from rocmpack.messages import DamagedError, RocmpackError
-from rocmpack.plan.prefix import MODULEFILES, module_settings
+from rocmpack.plan.prefix import MODULEFILES, module_variables
 from rocmpack.plan.unpack import Clash, moved
 from rocmpack.system.building import with_path_replaced
 from rocmpack.system.relations import Version, is_devel_name, related_name
@@ -195,8 +195,7 @@ def modulefiles(tree: Tree) -> list[Entry]:
 
 
 def _stated_prefix(modulefile: Entry) -> str:
-    values = {name: value for _, name, value in module_settings(modulefile.text)}
-    return values.get("ROCM_PATH", "")
+    return module_variables(modulefile.text).get("ROCM_PATH", "")
 
 
 def _as_planned(contents: Contents, prefix: str) -> Contents:

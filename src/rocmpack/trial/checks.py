@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from rocmpack.gpu.kernels import Kernels
+from rocmpack.gpu.support import by_library
 from rocmpack.tree.entry import library_stem
 from rocmpack.tree.paths import PREFIX, basename, parent
 from rocmpack.trial.packages import Packages
@@ -146,8 +147,9 @@ def _pc_files(packages: Packages, check: Check) -> Iterator[Check]:
 def _matching(
     packages: Packages, pattern: re.Pattern[str], ending: str
 ) -> Iterator[tuple[str, re.Match[str]]]:
-    for path in sorted(packages.contents.tree.entries):
-        if path.endswith(ending) and (found := pattern.fullmatch(path, len(PREFIX))):
+    paths = [path for path in packages.contents.tree.entries if path.endswith(ending)]
+    for path in sorted(paths):
+        if found := pattern.fullmatch(path, len(PREFIX)):
             yield path, found
 
 
@@ -166,7 +168,7 @@ def _about(packages: Packages, path: str, check: Check, subject: str, command: l
 
 
 def _kernel_loads(packages: Packages, gpus: Sequence[str], seconds: int) -> Iterator[Check]:
-    everywhere = packages.kernels_of(packages.names)
+    everywhere = by_library(packages.contents.kernels)
     for soname, library in packages.public.items():
         needed = everywhere.get(library_stem(soname), [])
         for gpu in gpus if needed else ():

@@ -13,7 +13,8 @@ from rocmpack.gpu.support import available_gpus, built_for, by_library
 from rocmpack.gpu.targets import family_of, gpus_in_name, narrowed, without_features
 from rocmpack.lint.contents import Contents
 from rocmpack.plan.builds import relocated
-from rocmpack.plan.prefix import module_settings
+from rocmpack.plan.prefix import module_variables
+from rocmpack.plan.uses import reachable
 from rocmpack.staging.built import modulefiles
 from rocmpack.system.relations import Relation, Version
 from rocmpack.tree.entry import Entry, is_licence_text, library_stem
@@ -42,7 +43,7 @@ class Packages:
     def variables(self) -> dict[str, str]:
         """What `module load` sets, for packages with a prefix of their own."""
         text = "\n".join(file.text for file in modulefiles(self.contents.tree))
-        return {name: value for _, name, value in module_settings(text)}
+        return module_variables(text)
 
     @property
     def prefix(self) -> str:
@@ -106,13 +107,7 @@ class Packages:
 
     def installed_with(self, *names: str) -> frozenset[str]:
         """These, and what a package manager would surely bring with them."""
-        present = set(names)
-        pending = list(names)
-        while pending:
-            required = set(self._required_by(pending.pop())) - present
-            present |= required
-            pending += required
-        return frozenset(present)
+        return frozenset(reachable(names, self._required_by))
 
     def not_given(self, present: Collection[str]) -> list[str]:
         """The siblings that these require and that are not at hand. Kernels can be done without."""

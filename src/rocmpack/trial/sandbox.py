@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from rocmpack.data import load
 from rocmpack.messages import RocmpackError
+from rocmpack.system.ldconfig import CACHE_FILE
 from rocmpack.tree.patterns import matches_any
 
 WORK = "/run/work"  # the only place that a command can write to, besides its own /tmp
@@ -84,7 +85,7 @@ class Sandboxes:
         listed = ["include /etc/ld.so.conf.d/*.conf", *_host_loader_directories()]
         (work / "ld.so.conf").write_text("\n".join(listed) + "\n")
         self.run(f"ldconfig -X -i -f {WORK}/ld.so.conf -C ld.so.cache", view, 60, work)
-        view += ["--ro-bind-try", str(work / "ld.so.cache"), "/etc/ld.so.cache"]
+        view += ["--ro-bind-try", str(work / "ld.so.cache"), CACHE_FILE]
         for name, value in variables.items():
             whole = f"{value}:{_PATH}" if name == "PATH" else value
             view += ["--setenv", name, whole]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rocmpack.lint.contents import Contents, paths
 from rocmpack.lint.rule import Problem, Problems, blind_spot, rule
 from rocmpack.messages import some
-from rocmpack.plan.host import SYSTEM_GPU_IDS, driver_among, shadowing
+from rocmpack.plan.host import ICD, SYSTEM_GPU_IDS, driver_among, shadowing
 from rocmpack.plan.planner import Plan
 from rocmpack.system.distros import distros
 from rocmpack.system.loader import Loader
@@ -82,7 +82,7 @@ def missing_icd(contents: Contents) -> Problems:
     is_named = any("libamdocl" in name for name in contents.icds.values())
     if driver and not is_named and not contents.recipe.prefix:
         message = f"no file in {VENDORS} names {shown(driver)}"
-        yield Problem(basename(driver), message, f"write {driver} into {VENDORS}/amdocl64.icd")
+        yield Problem(basename(driver), message, f"write {driver} into {ICD}")
 
 
 @rule("duplicate-icd", "warning", "contents")

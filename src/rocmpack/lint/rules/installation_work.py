@@ -6,6 +6,7 @@ from rocmpack.lint.contents import paths
 from rocmpack.lint.rule import Problem, Problems, rule
 from rocmpack.lint.rules.installation import Examination
 from rocmpack.messages import some
+from rocmpack.system.hipcc import SYSTEM_HEADERS
 from rocmpack.tree.paths import basename, shown
 
 # The variables that can lead hipcc to another's part, in the order in which they win.
@@ -124,10 +125,7 @@ def mixed_toolchain(found: Examination) -> Problems:
             if compiling.variables.get(name, found.prefix) != found.prefix
         ]
         hint = f"unset {causes[0]}" if causes else "take it off CPATH, LIBRARY_PATH and their kin"
-        if (
-            path.startswith(("/usr/include", "/usr/local/include", "/usr/lib"))
-            and part != "compiler"
-        ):
+        if path.startswith((*SYSTEM_HEADERS, "/usr/lib")) and part != "compiler":
             hint = _REMOVE_THE_DISTROS
         yield Problem(part, f"hipcc would take its {part} from {path}", hint)
 
